@@ -1,0 +1,52 @@
+/*
+ * settings.c
+ *	  The sfopt.* configuration parameters.
+ */
+#include "postgres.h"
+
+#include "utils/guc.h"
+#include "utils/plancache.h"
+
+#include "settings.h"
+
+bool sfopt_enabled = true;
+bool sfopt_enable_dedup = true;
+bool sfopt_enable_pivot = true;
+bool sfopt_enable_aggregate = true;
+bool sfopt_force = false;
+
+static const struct
+{
+	const char *name;
+	bool *variable;
+	const char *description;
+} switches[] = {
+	{"sfopt.enabled", &sfopt_enabled,
+	 "Enables all of sfopt's query optimizations."},
+	{"sfopt.enable_dedup", &sfopt_enable_dedup,
+	 "Enables the prune-join for latest-row and top-N-per-key queries."},
+	{"sfopt.enable_pivot", &sfopt_enable_pivot,
+	 "Enables batched execution of conditional aggregates."},
+	{"sfopt.enable_aggregate", &sfopt_enable_aggregate,
+	 "Enables batched execution of plain aggregates."},
+	{"sfopt.force", &sfopt_force,
+	 "Takes every legal sfopt plan whatever its cost, for tests."},
+};
+
+/* A switch must also reach prepared statements and PL/pgSQL functions. */
+static void
+replan_cached_statements(bool newval, void *extra)
+{
+	ResetPlanCache();
+}
+
+void
+sfopt_define_settings(void)
+{
+	for (size_t i = 0; i < lengthof(switches); i++)
+		DefineCustomBoolVariable(switches[i].name, switches[i].description, NULL,
+								 switches[i].variable, *switches[i].variable,
+								 PGC_USERSET, GUC_EXPLAIN,
+								 NULL, replan_cached_statements, NULL);
+	MarkGUCPrefixReserved("sfopt");
+}

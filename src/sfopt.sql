@@ -1,0 +1,4 @@
+\echo Use "CREATE EXTENSION sfopt" to load this file. \quit
+
+GRANT USAGE ON SCHEMA sfopt TO PUBLIC;
+
