@@ -1,0 +1,105 @@
+-- The benchmark's data: psql -v rows=10000000 -f workload.sql
+--
+-- Each view in schema "source" defines the table of the same name, which is
+-- loaded when a case needs it.  Values come from a hash of the row number, so
+-- every run makes the same tables.
+
+CREATE SCHEMA source;
+
+CREATE FUNCTION source.roll(n bigint, salt int, sides bigint) RETURNS int
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ((hashint8extended(n, salt) & 9223372036854775807) % sides)::int;
+
+-- Nearly in order.  The microseconds rule out ties, which engines may break as they like.
+CREATE FUNCTION source.moment(n bigint) RETURNS timestamptz
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN timestamptz '2026-01-01 00:00+00'
+       + (n * 3 + source.roll(n, 2, 600)) * interval '1 second'
+       + n % 1000 * interval '1 microsecond';
+
+SET search_path = source;
+
+-- An append-only log with 20 versions per user.
+CREATE VIEW profiles AS
+SELECT n::bigint AS id,
+       roll(n, 1, :rows / 20)::bigint AS user_id,
+       moment(n) AS ts,
+       (ARRAY['free', 'trial', 'pro', 'team', 'enterprise'])[1 + roll(n, 3, 5)] AS plan,
+       'country_' || roll(n, 4, 200) AS country,
+       'device_' || roll(n, 5, 30) AS device,
+       roll(n, 6, 1000) AS score,
+       (roll(n, 7, 100000) / 100.0)::numeric(10, 2) AS mrr
+FROM generate_series(1, :rows) AS n;
+
+-- 100 events per user under 1,000 names.
+CREATE VIEW events AS
+SELECT n::bigint AS id,
+       roll(n, 1, :rows / 100)::bigint AS user_id,
+       moment(n) AS ts,
+       'event_' || roll(n, 3, 1000) AS event,
+       roll(n, 4, 1000) AS amount
+FROM generate_series(1, :rows) AS n;
+
+-- Seconds since the previous event.  About half of the names mostly fire within one second.
+CREATE VIEW gaps AS
+SELECT 'event_' || roll(n, 3, 1000) AS event,
+       CASE WHEN roll(n, 4, 1000) < roll(n, 3, 1000) THEN 0
+            ELSE 1 + roll(n, 5, 100000) END::bigint AS sec_diff
+FROM generate_series(1, :rows) AS n;
+
+-- The rest change one thing each.
+
+CREATE VIEW profiles_text AS
+SELECT id, 'user_' || user_id || '@example.com' AS user_id, ts, plan, country, device, score, mrr
+FROM profiles;
+
+CREATE VIEW profiles_uuid AS
+SELECT id, md5(user_id::text)::uuid AS user_id, ts, plan, country, device, score, mrr
+FROM profiles;
+
+CREATE VIEW profiles_composite AS
+SELECT id, 'tenant_' || user_id % 50 AS tenant, user_id / 50 AS user_id, ts, plan, country, device, score, mrr
+FROM profiles;
+
+CREATE VIEW profiles_sparse AS
+SELECT id, hashint8extended(user_id, 0) AS user_id, ts, plan, country, device, score, mrr
+FROM profiles;
+
+CREATE VIEW profiles_nulls AS
+SELECT id,
+       CASE WHEN roll(id, 8, 10) > 0 THEN user_id END AS user_id,
+       CASE WHEN roll(id, 9, 10) > 0 THEN ts END AS ts,
+       CASE WHEN roll(id, 10, 10) > 0 THEN plan END AS plan,
+       country, device, score, mrr
+FROM profiles;
+
+CREATE VIEW profiles_shuffled AS
+SELECT * FROM profiles ORDER BY hashint8extended(id, 8);
+
+-- Zipf's law: user k has 1/k as many rows as the first.
+CREATE VIEW profiles_skewed AS
+SELECT id, floor((:rows / 20) ^ (roll(id, 1, 1000000000) / 1e9::float8))::bigint AS user_id,
+       ts, plan, country, device, score, mrr
+FROM profiles;
+
+-- One row in 20 repeats the key of the row before it.
+CREATE VIEW profiles_unique AS
+SELECT id, id - (id % 20 = 0)::int AS user_id, ts, plan, country, device, score, mrr
+FROM profiles;
+
+CREATE VIEW profiles_wide AS
+SELECT *, repeat(md5(id::text), 10) AS notes FROM profiles;
+
+CREATE VIEW profiles_tiny AS
+SELECT id, user_id % 50 AS user_id, ts, plan, country, device, score, mrr
+FROM profiles LIMIT 1000;
+
+CREATE VIEW events_text AS
+SELECT id, 'user_' || user_id || '@example.com' AS user_id, ts, event, amount FROM events;
+
+CREATE VIEW events_numeric AS
+SELECT id, user_id, ts, event, (amount / 100.0)::numeric(10, 2) AS amount FROM events;
+
+-- A table whose name ends in _raw is neither vacuumed nor analyzed.
+CREATE VIEW profiles_raw AS TABLE profiles;
+CREATE VIEW events_raw AS TABLE events;
