@@ -15,12 +15,7 @@ bool sfopt_enable_pivot = true;
 bool sfopt_enable_aggregate = true;
 bool sfopt_force = false;
 
-static const struct
-{
-	const char *name;
-	bool *variable;
-	const char *description;
-} switches[] = {
+const SfoptSwitch sfopt_switches[] = {
 	{"sfopt.enabled", &sfopt_enabled,
 	 "Enables all of sfopt's query optimizations."},
 	{"sfopt.enable_dedup", &sfopt_enable_dedup,
@@ -31,6 +26,7 @@ static const struct
 	 "Enables batched execution of plain aggregates."},
 	{"sfopt.force", &sfopt_force,
 	 "Takes every legal sfopt plan whatever its cost, for tests."},
+	{NULL, NULL, NULL},
 };
 
 /* A switch must also reach prepared statements and PL/pgSQL functions. */
@@ -43,10 +39,8 @@ replan_cached_statements(bool newval, void *extra)
 void
 sfopt_define_settings(void)
 {
-	for (size_t i = 0; i < lengthof(switches); i++)
-		DefineCustomBoolVariable(switches[i].name, switches[i].description, NULL,
-								 switches[i].variable, *switches[i].variable,
-								 PGC_USERSET, GUC_EXPLAIN,
-								 NULL, replan_cached_statements, NULL);
+	for (const SfoptSwitch *option = sfopt_switches; option->name != NULL; option++)
+		DefineCustomBoolVariable(option->name, option->description, NULL, option->variable, *option->variable,
+								 PGC_USERSET, GUC_EXPLAIN, NULL, replan_cached_statements, NULL);
 	MarkGUCPrefixReserved("sfopt");
 }

@@ -5,6 +5,16 @@
 #ifndef SFOPT_SETTINGS_H
 #define SFOPT_SETTINGS_H
 
+typedef struct SfoptSwitch
+{
+	const char *name;
+	bool *variable;
+	const char *description;
+} SfoptSwitch;
+
+/* Ends with a NULL name. */
+extern const SfoptSwitch sfopt_switches[];
+
 extern bool sfopt_enabled;
 extern bool sfopt_enable_dedup;
 extern bool sfopt_enable_pivot;

@@ -6,6 +6,10 @@
 
 #include "fmgr.h"
 
+#include "aggregate/aggregate.h"
+#include "batch/heap_scan.h"
+#include "dedup/dedup.h"
+#include "planner/hooks.h"
 #include "settings.h"
 
 PG_MODULE_MAGIC;
@@ -16,4 +20,9 @@ void
 _PG_init(void)
 {
 	sfopt_define_settings();
+	sfopt_batch_init();
+	sfopt_heap_scan_register();
+	RegisterCustomScanMethods(&sfopt_prune_join_methods);
+	RegisterCustomScanMethods(&sfopt_aggregate_methods);
+	sfopt_install_planner_hooks();
 }

@@ -1,0 +1,78 @@
+/*
+ * batch.c
+ *	  Selections and per-batch memory.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "utils/memutils.h"
+
+#include "batch/batch.h"
+
+/* Batches are sized so that their scratch memory stays near this. */
+#define SCRATCH_TARGET ((Size) 1024 * 1024)
+
+/* Nothing is known about the first rows, so start with few. */
+#define FIRST_ROW_LIMIT 32
+
+const bool sfopt_no_nulls[SFOPT_BATCH_ROWS] = {false};
+uint16 sfopt_row_numbers[SFOPT_BATCH_ROWS];
+
+void
+sfopt_batch_init(void)
+{
+	for (int row = 0; row < SFOPT_BATCH_ROWS; row++)
+		sfopt_row_numbers[row] = row;
+}
+
+SfoptScratch *
+sfopt_scratch_create(EState *estate)
+{
+	SfoptScratch *scratch = palloc(sizeof(SfoptScratch));
+
+	scratch->econtext = CreateExprContext(estate);
+	scratch->memory = scratch->econtext->ecxt_per_tuple_memory;
+	scratch->row_limit = FIRST_ROW_LIMIT;
+	return scratch;
+}
+
+/* Forgets the last batch, and sizes the next by what that one took. */
+void
+sfopt_scratch_reset(SfoptScratch *scratch)
+{
+	Size used = MemoryContextMemAllocated(scratch->memory, true);
+
+	if (used > SCRATCH_TARGET)
+		scratch->row_limit = Max(1, (int) (scratch->row_limit * SCRATCH_TARGET / used));
+	else if (used <= SCRATCH_TARGET / 2)
+		scratch->row_limit = Min(SFOPT_BATCH_ROWS, scratch->row_limit * 2);
+	MemoryContextReset(scratch->memory);
+}
+
+/* The rows that are not in subset.  out may be the storage of rows. */
+SfoptSelection
+sfopt_selection_minus(SfoptSelection rows, SfoptSelection subset, uint16 *out)
+{
+	bool drop[SFOPT_BATCH_ROWS] = {false};
+
+	sfopt_foreach_row(row, subset)
+		drop[row] = true;
+	return sfopt_select_nulls((SfoptColumn){NULL, drop}, false, rows, out);
+}
+
+/* The rows that are NULL, or those that are not.  out may be the storage of rows. */
+SfoptSelection
+sfopt_select_nulls(SfoptColumn column, bool isnull, SfoptSelection rows, uint16 *out)
+{
+	int count = 0;
+
+	if (!sfopt_has_nulls(column))
+		return isnull ? (SfoptSelection){0, out} : rows;
+
+	sfopt_foreach_row(row, rows)
+	{
+		out[count] = row;
+		count += column.nulls[row] == isnull;
+	}
+	return (SfoptSelection){count, out};
+}

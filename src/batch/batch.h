@@ -1,0 +1,93 @@
+/*
+ * batch.h
+ *	  Column batches, the form in which rows travel inside sfopt's nodes.
+ */
+#ifndef SFOPT_BATCH_H
+#define SFOPT_BATCH_H
+
+#include "nodes/execnodes.h"
+
+#include "compat.h"
+
+#define SFOPT_BATCH_ROWS 1024
+
+/* A view of one column.  The value of a NULL row is undefined. */
+typedef struct SfoptColumn
+{
+	const Datum *values;
+	const bool *nulls; /* sfopt_no_nulls, if it is known that there are none */
+} SfoptColumn;
+
+/* Storage for one column. */
+typedef struct SfoptVector
+{
+	Datum values[SFOPT_BATCH_ROWS];
+	bool nulls[SFOPT_BATCH_ROWS];
+} SfoptVector;
+
+/* Only the columns that the reader asked for are filled in. */
+typedef struct SfoptBatch
+{
+	int nrows;
+	SfoptColumn *columns;
+} SfoptBatch;
+
+/* Some rows of a batch, in ascending order. */
+typedef struct SfoptSelection
+{
+	int count;
+	const uint16 *rows;
+} SfoptSelection;
+
+/*
+ * Memory that lasts for one batch, shared by all stages of a node.  Detoasted
+ * values and function results pile up in it, so batches shrink when their rows
+ * turn out to be large.
+ */
+typedef struct SfoptScratch
+{
+	ExprContext *econtext;
+	MemoryContext memory;
+	int row_limit; /* the most rows that the next batch may have */
+} SfoptScratch;
+
+extern const bool sfopt_no_nulls[SFOPT_BATCH_ROWS];
+extern uint16 sfopt_row_numbers[SFOPT_BATCH_ROWS];
+
+extern void sfopt_batch_init(void);
+extern SfoptScratch *sfopt_scratch_create(EState *estate);
+extern void sfopt_scratch_reset(SfoptScratch *scratch);
+extern SfoptSelection sfopt_selection_minus(SfoptSelection rows, SfoptSelection subset, uint16 *out);
+extern SfoptSelection sfopt_select_nulls(SfoptColumn column, bool isnull, SfoptSelection rows, uint16 *out);
+
+#define sfopt_foreach_row(row, selection) \
+	for (int row##_index = 0, row = 0; \
+		 row##_index < (selection).count && ((row) = (selection).rows[row##_index], true); \
+		 row##_index++)
+
+static inline SfoptSelection
+sfopt_all_rows(int nrows)
+{
+	return (SfoptSelection){nrows, sfopt_row_numbers};
+}
+
+static inline bool
+sfopt_has_nulls(SfoptColumn column)
+{
+	return column.nulls != sfopt_no_nulls;
+}
+
+static inline SfoptColumn
+sfopt_vector_column(const SfoptVector *vector, bool has_nulls)
+{
+	return (SfoptColumn){vector->values, has_nulls ? vector->nulls : sfopt_no_nulls};
+}
+
+/* Are the bytes of this varlena right here, uncompressed? */
+static inline bool
+sfopt_is_inline(const void *varlena)
+{
+	return !VARATT_IS_EXTERNAL(varlena) && !VARATT_IS_COMPRESSED(varlena);
+}
+
+#endif

@@ -1,0 +1,387 @@
+/*
+ * expr.c
+ *	  Computing a column from other columns.
+ *
+ * Columns, function calls and CASE are evaluated a batch at a time.  Anything
+ * else goes row by row through the stock executor.
+ */
+#include "postgres.h"
+
+#include "catalog/objectaccess.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "pgstat.h"
+#include "utils/datum.h"
+#include "utils/expandeddatum.h"
+#include "utils/lsyscache.h"
+
+#include "batch/expr.h"
+
+typedef struct ColumnExpr
+{
+	SfoptExpr base;
+	int column;
+} ColumnExpr;
+
+typedef struct StockExpr
+{
+	SfoptExpr base;
+	SfoptEvaluator *evaluator;
+	ExprState *state;
+	Bitmapset *columns;
+	int16 length;
+	bool by_value;
+} StockExpr;
+
+typedef struct CallExpr
+{
+	SfoptExpr base;
+	List *args;
+	SfoptColumn *arg_columns;
+	FmgrInfo function;
+	FunctionCallInfo call;
+	int16 length;
+} CallExpr;
+
+typedef struct ChoiceExpr
+{
+	SfoptExpr base;
+	List *conditions; /* of SfoptFilter; NULL for ELSE */
+	List *results;
+} ChoiceExpr;
+
+SfoptEvaluator *
+sfopt_evaluator_create(PlanState *parent, SfoptScratch *scratch, TupleDesc input)
+{
+	SfoptEvaluator *evaluator = palloc0(sizeof(SfoptEvaluator));
+
+	evaluator->parent = parent;
+	evaluator->scratch = scratch;
+
+	/* The slot is never dropped, so it must not pin the descriptor. */
+	evaluator->slot = MakeSingleTupleTableSlot(CreateTupleDescCopy(input), &TTSOpsVirtual);
+	ExecStoreAllNullTuple(evaluator->slot);
+	return evaluator;
+}
+
+static SfoptVector *
+get_register(SfoptEvaluator *evaluator, int number)
+{
+	while (list_length(evaluator->registers) <= number)
+		evaluator->registers = lappend(evaluator->registers, NULL);
+	if (list_nth(evaluator->registers, number) == NULL)
+		lfirst(list_nth_cell(evaluator->registers, number)) = palloc0(sizeof(SfoptVector));
+	return list_nth(evaluator->registers, number);
+}
+
+/* Stock checks this privilege whenever it prepares a call. */
+void
+sfopt_check_execute(Oid function, Oid role)
+{
+	AclResult result = object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result,
+					   get_func_prokind(function) == PROKIND_AGGREGATE ? OBJECT_AGGREGATE : OBJECT_FUNCTION,
+					   get_func_name(function));
+	InvokeFunctionExecuteHook(function);
+}
+
+static bool
+collect_columns(Node *node, Bitmapset **columns)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		*columns = bms_add_member(*columns, ((Var *) node)->varattno - 1);
+	return expression_tree_walker(node, collect_columns, columns);
+}
+
+/* Adds the batch columns that expr reads. */
+Bitmapset *
+sfopt_expr_columns(Node *expr, Bitmapset *columns)
+{
+	collect_columns(expr, &columns);
+	return columns;
+}
+
+static SfoptColumn
+evaluate_column(SfoptExpr *expr, const SfoptBatch *batch, SfoptSelection rows)
+{
+	return batch->columns[((ColumnExpr *) expr)->column];
+}
+
+static SfoptColumn
+evaluate_stock(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
+{
+	StockExpr *expr = (StockExpr *) base;
+	ExprContext *econtext = expr->evaluator->scratch->econtext;
+	TupleTableSlot *slot = expr->evaluator->slot;
+	bool has_nulls = false;
+
+	econtext->ecxt_scantuple = econtext->ecxt_outertuple = slot;
+	sfopt_foreach_row(row, rows)
+	{
+		bool isnull;
+		Datum value;
+
+		for (int i = -1; (i = bms_next_member(expr->columns, i)) >= 0;)
+		{
+			slot->tts_values[i] = batch->columns[i].values[row];
+			slot->tts_isnull[i] = batch->columns[i].nulls[row];
+		}
+		value = ExecEvalExpr(expr->state, econtext, &isnull);
+
+		/* A subplan's result lasts only until its next run. */
+		if (!isnull && !expr->by_value)
+			value = datumCopy(value, false, expr->length);
+		base->result->values[row] = value;
+		base->result->nulls[row] = isnull;
+		has_nulls |= isnull;
+	}
+	return sfopt_vector_column(base->result, has_nulls);
+}
+
+static SfoptColumn
+evaluate_invariant(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
+{
+	StockExpr *expr = (StockExpr *) base;
+	Datum *values = base->result->values;
+	bool isnull = false;
+	Datum value = 0;
+
+	if (rows.count > 0)
+		value = ExecEvalExpr(expr->state, expr->evaluator->scratch->econtext, &isnull);
+	value = MakeExpandedObjectReadOnly(value, isnull, expr->length);
+	sfopt_foreach_row(row, rows)
+		values[row] = value;
+	if (isnull)
+	{
+		sfopt_foreach_row(row, rows)
+			base->result->nulls[row] = true;
+	}
+	return sfopt_vector_column(base->result, isnull);
+}
+
+static SfoptExpr *
+compile_stock(SfoptEvaluator *evaluator, Expr *node, int number)
+{
+	StockExpr *expr = palloc0(sizeof(StockExpr));
+
+	expr->evaluator = evaluator;
+	expr->state = ExecInitExpr(node, evaluator->parent);
+	expr->columns = sfopt_expr_columns((Node *) node, NULL);
+	get_typlenbyval(exprType((Node *) node), &expr->length, &expr->by_value);
+	expr->base.invariant = expr->columns == NULL;
+	expr->base.evaluate = expr->base.invariant ? evaluate_invariant : evaluate_stock;
+	expr->base.result = get_register(evaluator, number);
+	return &expr->base;
+}
+
+static SfoptColumn
+evaluate_call(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
+{
+	CallExpr *expr = (CallExpr *) base;
+	FunctionCallInfo call = expr->call;
+	bool has_nulls = false;
+
+	check_stack_depth();
+	sfopt_expr_evaluate_list(expr->args, batch, rows, expr->arg_columns);
+	sfopt_foreach_row(row, rows)
+	{
+		bool null_argument = false;
+
+		for (int i = 0; i < call->nargs; i++)
+		{
+			call->args[i].value = expr->arg_columns[i].values[row];
+			call->args[i].isnull = expr->arg_columns[i].nulls[row];
+			null_argument |= call->args[i].isnull;
+		}
+		call->isnull = null_argument && expr->function.fn_strict;
+		if (!call->isnull)
+		{
+			Datum value = FunctionCallInvoke(call);
+
+			/* A column can have several readers, so none may change it. */
+			base->result->values[row] = MakeExpandedObjectReadOnly(value, call->isnull, expr->length);
+		}
+		base->result->nulls[row] = call->isnull;
+		has_nulls |= call->isnull;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return sfopt_vector_column(base->result, has_nulls);
+}
+
+static SfoptExpr *
+compile_call(SfoptEvaluator *evaluator, Expr *node, Oid function, List *args, int number)
+{
+	CallExpr *expr = palloc0(sizeof(CallExpr));
+	int nargs = list_length(args);
+
+	sfopt_check_execute(function, GetUserId());
+	fmgr_info(function, &expr->function);
+	fmgr_info_set_expr((Node *) node, &expr->function);
+
+	/* Leave the bookkeeping of track_functions to stock. */
+	if (pgstat_track_functions > expr->function.fn_stats)
+		return compile_stock(evaluator, node, number);
+
+	expr->args = sfopt_expr_compile_list(evaluator, args, number);
+	expr->arg_columns = palloc(nargs * sizeof(SfoptColumn));
+	expr->call = palloc0(SizeForFunctionCallInfo(nargs));
+	InitFunctionCallInfoData(*expr->call, &expr->function, nargs,
+							 exprInputCollation((Node *) node), NULL, NULL);
+	expr->length = get_typlen(exprType((Node *) node));
+	expr->base.evaluate = evaluate_call;
+	expr->base.result = get_register(evaluator, number);
+	return &expr->base;
+}
+
+static SfoptColumn
+evaluate_choice(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
+{
+	ChoiceExpr *expr = (ChoiceExpr *) base;
+	uint16 taken_storage[SFOPT_BATCH_ROWS];
+	uint16 left_storage[SFOPT_BATCH_ROWS];
+	bool has_nulls = false;
+	ListCell *condition;
+	ListCell *result;
+
+	check_stack_depth();
+	forboth(condition, expr->conditions, result, expr->results)
+	{
+		SfoptSelection taken = sfopt_filter_apply(lfirst(condition), batch, rows, taken_storage);
+		SfoptColumn column;
+
+		if (taken.count == 0)
+			continue;
+		column = sfopt_expr_evaluate(lfirst(result), batch, taken);
+		has_nulls |= sfopt_has_nulls(column);
+		sfopt_foreach_row(row, taken)
+		{
+			base->result->values[row] = column.values[row];
+			base->result->nulls[row] = column.nulls[row];
+		}
+		if (taken.count == rows.count)
+			break;
+		rows = sfopt_selection_minus(rows, taken, left_storage);
+	}
+	return sfopt_vector_column(base->result, has_nulls);
+}
+
+/*
+ * The condition of a CASE arm, standing alone: "CASE x WHEN 1" gives "x = 1".
+ * NULL if the comparison is not a plain operator call.
+ */
+Expr *
+sfopt_case_condition(CaseExpr *expr, CaseWhen *when)
+{
+	OpExpr *comparison;
+	Node **operand;
+
+	if (expr->arg == NULL || IsA(when->expr, Const))
+		return when->expr;
+	if (!IsA(when->expr, OpExpr))
+		return NULL;
+
+	comparison = (OpExpr *) copyObject(when->expr);
+	operand = (Node **) &linitial(comparison->args);
+	if (IsA(*operand, RelabelType))
+		operand = (Node **) &((RelabelType *) *operand)->arg;
+	if (!IsA(*operand, CaseTestExpr))
+		return NULL;
+	*operand = (Node *) expr->arg;
+	return (Expr *) comparison;
+}
+
+static SfoptExpr *
+compile_choice(SfoptEvaluator *evaluator, CaseExpr *node, int number)
+{
+	ChoiceExpr *expr = palloc0(sizeof(ChoiceExpr));
+	Expr *operand = node->arg;
+	List *results = NIL;
+	ListCell *cell;
+
+	/* Each arm would compute the operand anew, which only a column does for free. */
+	if (operand != NULL && IsA(operand, RelabelType))
+		operand = ((RelabelType *) operand)->arg;
+	if (operand != NULL && !IsA(operand, Var))
+		return compile_stock(evaluator, (Expr *) node, number);
+	foreach(cell, node->args)
+		if (sfopt_case_condition(node, lfirst(cell)) == NULL)
+			return compile_stock(evaluator, (Expr *) node, number);
+
+	foreach(cell, node->args)
+	{
+		Expr *condition = sfopt_case_condition(node, lfirst(cell));
+
+		expr->conditions = lappend(expr->conditions, sfopt_filter_compile(evaluator, condition, number + 1));
+		results = lappend(results, lfirst_node(CaseWhen, cell)->result);
+	}
+	expr->conditions = lappend(expr->conditions, NULL);
+	results = lappend(results, node->defresult);
+	foreach(cell, results)
+		expr->results = lappend(expr->results, sfopt_expr_compile(evaluator, lfirst(cell), number + 1));
+
+	expr->base.evaluate = evaluate_choice;
+	expr->base.result = get_register(evaluator, number);
+	return &expr->base;
+}
+
+SfoptExpr *
+sfopt_expr_compile(SfoptEvaluator *evaluator, Expr *expr, int first_register)
+{
+	check_stack_depth();
+	while (IsA(expr, RelabelType))
+		expr = ((RelabelType *) expr)->arg;
+
+	if (IsA(expr, Var))
+	{
+		ColumnExpr *column = palloc0(sizeof(ColumnExpr));
+
+		column->base.evaluate = evaluate_column;
+		column->column = ((Var *) expr)->varattno - 1;
+		return &column->base;
+	}
+	if (contain_var_clause((Node *) expr))
+	{
+		if (IsA(expr, FuncExpr))
+			return compile_call(evaluator, expr, ((FuncExpr *) expr)->funcid,
+								((FuncExpr *) expr)->args, first_register);
+		if (IsA(expr, OpExpr))
+			return compile_call(evaluator, expr, ((OpExpr *) expr)->opfuncid,
+								((OpExpr *) expr)->args, first_register);
+		if (IsA(expr, CaseExpr))
+			return compile_choice(evaluator, (CaseExpr *) expr, first_register);
+	}
+	return compile_stock(evaluator, expr, first_register);
+}
+
+/* Compiles expressions so that their results can be used together. */
+List *
+sfopt_expr_compile_list(SfoptEvaluator *evaluator, List *exprs, int first_register)
+{
+	List *compiled = NIL;
+	ListCell *cell;
+
+	foreach(cell, exprs)
+	{
+		SfoptExpr *expr = sfopt_expr_compile(evaluator, lfirst(cell), first_register);
+
+		compiled = lappend(compiled, expr);
+		first_register += expr->result != NULL;
+	}
+	return compiled;
+}
+
+void
+sfopt_expr_evaluate_list(List *exprs, const SfoptBatch *batch, SfoptSelection rows, SfoptColumn *out)
+{
+	ListCell *cell;
+
+	foreach(cell, exprs)
+		*out++ = sfopt_expr_evaluate(lfirst(cell), batch, rows);
+}

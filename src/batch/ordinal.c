@@ -1,0 +1,105 @@
+/*
+ * ordinal.c
+ *	  Types whose values map to 64-bit integers of the same order.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "batch/ordinal.h"
+
+SfoptOrdinalKind
+sfopt_ordinal_kind(Oid type)
+{
+	switch (type)
+	{
+		case BOOLOID:
+			return SFOPT_ORDINAL_BOOL;
+		case INT2OID:
+			return SFOPT_ORDINAL_INT16;
+		case INT4OID:
+		case DATEOID:
+			return SFOPT_ORDINAL_INT32;
+		case INT8OID:
+		case MONEYOID:
+		case TIMEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return SFOPT_ORDINAL_INT64;
+		case FLOAT4OID:
+			return SFOPT_ORDINAL_FLOAT4;
+		case FLOAT8OID:
+			return SFOPT_ORDINAL_FLOAT8;
+		default:
+			return SFOPT_ORDINAL_NONE;
+	}
+}
+
+bool
+sfopt_is_integer_type(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
+
+/*
+ * If the operator is a standard comparison that ordinals can stand in for,
+ * returns the outcomes it accepts and the kinds of its operands.  Else 0.
+ */
+int
+sfopt_ordinal_comparison(Oid opno, SfoptOrdinalKind *left, SfoptOrdinalKind *right)
+{
+	static const int accepted[] = {
+		[BTLessStrategyNumber] = SFOPT_LESS,
+		[BTLessEqualStrategyNumber] = SFOPT_LESS | SFOPT_EQUAL,
+		[BTEqualStrategyNumber] = SFOPT_EQUAL,
+		[BTGreaterEqualStrategyNumber] = SFOPT_GREATER | SFOPT_EQUAL,
+		[BTGreaterStrategyNumber] = SFOPT_GREATER,
+	};
+	Oid left_type;
+	Oid right_type;
+	Oid family;
+	int strategy;
+
+	op_input_types(opno, &left_type, &right_type);
+	*left = sfopt_ordinal_kind(left_type);
+	*right = sfopt_ordinal_kind(right_type);
+	if (*left == SFOPT_ORDINAL_NONE || *right == SFOPT_ORDINAL_NONE)
+		return 0;
+
+	/* Dates and timestamps share an operator family, but not a scale. */
+	if (left_type != right_type && !sfopt_is_integer_type(left_type) &&
+		*left != SFOPT_ORDINAL_FLOAT4 && *left != SFOPT_ORDINAL_FLOAT8)
+		return 0;
+
+	family = lookup_type_cache(left_type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+	strategy = get_op_opfamily_strategy(opno, family);
+	if (strategy != 0)
+		return accepted[strategy];
+	if (opno < FirstGenbkiObjectId &&
+		get_op_opfamily_strategy(get_negator(opno), family) == BTEqualStrategyNumber)
+		return SFOPT_LESS | SFOPT_GREATER;
+	return 0;
+}
+
+static pg_attribute_always_inline void
+convert(SfoptOrdinalKind kind, const Datum *values, SfoptSelection rows, int64 *out)
+{
+	sfopt_foreach_row(row, rows)
+		out[row] = sfopt_ordinal(kind, values[row]);
+}
+
+/* The ordinals of the selected values: in out, or in place if they need no change. */
+const int64 *
+sfopt_ordinals(SfoptOrdinalKind kind, const Datum *values, SfoptSelection rows, int64 *out)
+{
+	if (kind == SFOPT_ORDINAL_INT64)
+		return (const int64 *) values;
+	if (kind == SFOPT_ORDINAL_INT32)
+		convert(SFOPT_ORDINAL_INT32, values, rows, out);
+	else
+		convert(kind, values, rows, out);
+	return out;
+}

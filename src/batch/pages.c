@@ -1,0 +1,217 @@
+/*
+ * pages.c
+ *	  Finding the visible tuples of a heap, a page at a time.
+ *
+ * A page is locked only while its tuples are listed.  The pin alone then keeps
+ * them in place, because moving a tuple takes a cleanup lock.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/predicate.h"
+
+#include "batch/pages.h"
+
+StaticAssertDecl(MaxHeapTuplesPerPage < (1 << SFOPT_OFFSET_BITS), "line pointer numbers must fit an address");
+
+static SfoptPages *
+create_pages(ScanState *scan, BlockNumber nblocks)
+{
+	SfoptPages *pages = palloc(sizeof(SfoptPages));
+
+	memset(pages, 0, offsetof(SfoptPages, tuples));
+	pages->relation = scan->ss_currentRelation;
+	pages->scanrelid = ((Scan *) scan->ps.plan)->scanrelid;
+	pages->snapshot = scan->ps.state->es_snapshot;
+
+	/* Like a stock scan, keep a large table from flushing the buffer pool. */
+	if (!RelationUsesLocalBuffers(pages->relation) && nblocks > (BlockNumber) NBuffers / 4)
+		pages->strategy = GetAccessStrategy(BAS_BULKREAD);
+
+	/* Pin no more than a fair share of the pool. */
+	pages->max_pins = RelationUsesLocalBuffers(pages->relation) ? SFOPT_MAX_PINS / 2 : NBuffers / MaxBackends / 4;
+	pages->max_pins = Max(1, Min(pages->max_pins, SFOPT_MAX_PINS));
+	return pages;
+}
+
+/* Reads the visible tuples of the blocks that next_block names. */
+SfoptPages *
+sfopt_pages_scan(ScanState *scan, BlockNumber nblocks, ReadStreamBlockNumberCB next_block, void *arg)
+{
+	SfoptPages *pages = create_pages(scan, nblocks);
+
+	PredicateLockRelation(pages->relation, pages->snapshot);
+	pgstat_count_heap_scan(pages->relation);
+	pages->stream = read_stream_begin_relation(READ_STREAM_SEQUENTIAL, pages->strategy, pages->relation,
+											   MAIN_FORKNUM, next_block, arg, 0);
+	return pages;
+}
+
+static BlockNumber
+next_wanted_block(ReadStream *stream, void *arg, void *per_buffer)
+{
+	SfoptPages *pages = arg;
+	BlockNumber block;
+
+	if (pages->read_ahead == pages->wanted_end)
+		return InvalidBlockNumber;
+	block = sfopt_address_block(*pages->read_ahead);
+	while (pages->read_ahead < pages->wanted_end && sfopt_address_block(*pages->read_ahead) == block)
+		pages->read_ahead++;
+	return block;
+}
+
+/*
+ * Reads the tuples at the given addresses, which are sorted and distinct.  A
+ * scan under the same snapshot found them, so they are visible and still there.
+ */
+SfoptPages *
+sfopt_pages_fetch(ScanState *scan, BlockNumber nblocks, const SfoptAddress *addresses, Size count)
+{
+	SfoptPages *pages = create_pages(scan, nblocks);
+
+	pages->wanted = pages->read_ahead = addresses;
+	pages->wanted_end = addresses + count;
+	pages->stream = read_stream_begin_relation(READ_STREAM_DEFAULT, pages->strategy, pages->relation,
+											   MAIN_FORKNUM, next_wanted_block, pages, 0);
+	return pages;
+}
+
+static bool
+is_visible(SfoptPages *pages, Buffer buffer, OffsetNumber offset, bool all_visible, bool serializable)
+{
+	Page page = BufferGetPage(buffer);
+	ItemId item = PageGetItemId(page, offset);
+	HeapTupleData tuple;
+	bool visible;
+
+	tuple.t_data = (HeapTupleHeader) PageGetItem(page, item);
+	tuple.t_len = ItemIdGetLength(item);
+	tuple.t_tableOid = RelationGetRelid(pages->relation);
+	ItemPointerSet(&tuple.t_self, BufferGetBlockNumber(buffer), offset);
+
+	visible = all_visible || HeapTupleSatisfiesVisibility(&tuple, pages->snapshot, buffer);
+	if (serializable)
+		HeapCheckForSerializableConflictOut(visible, pages->relation, &tuple, buffer, pages->snapshot);
+	return visible;
+}
+
+static void
+list_visible(SfoptPages *pages, Buffer buffer)
+{
+	Page page = BufferGetPage(buffer);
+	SfoptAddress base = sfopt_page_address(pages->scanrelid, BufferGetBlockNumber(buffer));
+	OffsetNumber last = Min(PageGetMaxOffsetNumber(page), MaxHeapTuplesPerPage);
+	bool serializable = CheckForSerializableConflictOutNeeded(pages->relation, pages->snapshot);
+	int first = pages->ntuples;
+	int count = first;
+
+	/* On a standby the flag can be ahead of what the snapshot may see. */
+	bool all_visible = PageIsAllVisible(page) && !pages->snapshot->takenDuringRecovery;
+
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
+	{
+		ItemId item = PageGetItemId(page, offset);
+
+		if (!ItemIdIsNormal(item))
+			continue;
+		pages->tuples[count] = (HeapTupleHeader) PageGetItem(page, item);
+		__builtin_prefetch(&pages->tuples[count]->t_hoff);
+		pages->addresses[count++] = base | offset;
+	}
+
+	if (!all_visible || serializable)
+	{
+		int listed = count;
+
+		count = first;
+		for (int i = first; i < listed; i++)
+		{
+			pages->tuples[count] = pages->tuples[i];
+			pages->addresses[count] = pages->addresses[i];
+			count += is_visible(pages, buffer, sfopt_address_offset(pages->addresses[i]), all_visible, serializable);
+		}
+	}
+	pages->ntuples = count;
+
+	if (pgstat_should_count_relation(pages->relation))
+		sfopt_tuples_returned(pages->relation->pgstat_info) += count - first;
+}
+
+static void
+list_wanted(SfoptPages *pages, Buffer buffer)
+{
+	Page page = BufferGetPage(buffer);
+	BlockNumber block = BufferGetBlockNumber(buffer);
+
+	for (; pages->wanted < pages->wanted_end && sfopt_address_block(*pages->wanted) == block; pages->wanted++)
+	{
+		OffsetNumber offset = sfopt_address_offset(*pages->wanted);
+		ItemId item = PageGetItemId(page, offset);
+
+		if (offset > PageGetMaxOffsetNumber(page) || !ItemIdIsNormal(item))
+			elog(ERROR, "visible tuple (%u,%u) of \"%s\" has vanished",
+				 block, offset, RelationGetRelationName(pages->relation));
+		pages->tuples[pages->ntuples] = (HeapTupleHeader) PageGetItem(page, item);
+		__builtin_prefetch(&pages->tuples[pages->ntuples]->t_hoff);
+		pages->addresses[pages->ntuples++] = *pages->wanted;
+	}
+}
+
+static void
+release_pins(SfoptPages *pages)
+{
+	while (pages->npins > 0)
+		ReleaseBuffer(pages->pins[--pages->npins]);
+	pages->ntuples = 0;
+}
+
+/* Moves on to about a batch of further tuples.  Returns false if there are none. */
+bool
+sfopt_pages_load(SfoptPages *pages)
+{
+	int last_page = 0;
+
+	release_pins(pages);
+	while (!pages->exhausted && pages->npins < pages->max_pins &&
+		   pages->ntuples + last_page < SFOPT_BATCH_ROWS)
+	{
+		int before = pages->ntuples;
+		Buffer buffer;
+
+		CHECK_FOR_INTERRUPTS();
+		buffer = read_stream_next_buffer(pages->stream, NULL);
+		pages->exhausted = !BufferIsValid(buffer);
+		if (pages->exhausted)
+			break;
+
+		if (pages->wanted == NULL)
+			heap_page_prune_opt(pages->relation, buffer);
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		TestForOldSnapshot(pages->snapshot, pages->relation, BufferGetPage(buffer));
+		if (pages->wanted == NULL)
+			list_visible(pages, buffer);
+		else
+			list_wanted(pages, buffer);
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+
+		last_page = pages->ntuples - before;
+		if (last_page > 0)
+			pages->pins[pages->npins++] = buffer;
+		else
+			ReleaseBuffer(buffer);
+	}
+	return pages->ntuples > 0;
+}
+
+void
+sfopt_pages_end(SfoptPages *pages)
+{
+	release_pins(pages);
+	read_stream_end(pages->stream);
+	if (pages->strategy != NULL)
+		FreeAccessStrategy(pages->strategy);
+	pfree(pages);
+}

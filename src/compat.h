@@ -1,0 +1,104 @@
+/*
+ * compat.h
+ *	  Every difference between the supported server versions.
+ *
+ * Callers use the newest API, and older servers get a shim.
+ */
+#ifndef SFOPT_COMPAT_H
+#define SFOPT_COMPAT_H
+
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "sfopt supports PostgreSQL 15 to 18"
+#endif
+
+#if !defined(HAVE_INT128) || SIZEOF_VOID_P != 8
+#error "sfopt needs a 64-bit platform with 128-bit integers"
+#endif
+
+#include "catalog/pg_proc.h"
+#include "commands/explain.h"
+#include "nodes/pathnodes.h"
+#include "storage/bufmgr.h"
+#include "utils/acl.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
+
+/*
+ * 16 moved the varlena macros, merged the ACL checks, renamed a few things,
+ * and drops redundant group keys.
+ */
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define sfopt_group_clause(root) ((root)->processed_groupClause)
+#define sfopt_tuples_returned(status) ((status)->counts.tuples_returned)
+#else
+#define ExecAggCopyTransValue ExecAggTransReparent
+#define object_aclcheck(classid, oid, role, mode) pg_proc_aclcheck(oid, role, mode)
+#define sfopt_group_clause(root) ((root)->parse->groupClause)
+#define sfopt_tuples_returned(status) ((status)->t_counts.t_tuples_returned)
+#endif
+
+/*
+ * 17 added read streams, dropped old_snapshot_threshold, and moved a window's
+ * run condition from its clause to its path.
+ */
+#if PG_VERSION_NUM >= 170000
+#include "storage/read_stream.h"
+#define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
+#define sfopt_run_condition(path) ((path)->runCondition)
+#else
+#define sfopt_run_condition(path) ((path)->winclause->runCondition)
+
+#define READ_STREAM_DEFAULT 0
+#define READ_STREAM_SEQUENTIAL 0
+
+/* Without streams, read-ahead is left to the kernel. */
+typedef struct ReadStream ReadStream;
+typedef BlockNumber (*ReadStreamBlockNumberCB)(ReadStream *, void *, void *);
+struct ReadStream
+{
+	BufferAccessStrategy strategy;
+	Relation relation;
+	ForkNumber fork;
+	ReadStreamBlockNumberCB callback;
+	void *arg;
+};
+
+static inline ReadStream *
+read_stream_begin_relation(int flags, BufferAccessStrategy strategy, Relation relation,
+						   ForkNumber fork, ReadStreamBlockNumberCB callback, void *arg,
+						   size_t per_buffer_size)
+{
+	ReadStream *stream = palloc(sizeof(ReadStream));
+
+	*stream = (ReadStream){strategy, relation, fork, callback, arg};
+	return stream;
+}
+
+static inline Buffer
+read_stream_next_buffer(ReadStream *stream, void **per_buffer)
+{
+	BlockNumber block = stream->callback(stream, stream->arg, NULL);
+
+	if (block == InvalidBlockNumber)
+		return InvalidBuffer;
+	return ReadBufferExtended(stream->relation, stream->fork, block, RBM_NORMAL,
+							  stream->strategy);
+}
+
+#define read_stream_end(stream) pfree(stream)
+#endif
+
+/* 18 split explain.h, and counts disabled nodes apart from a path's cost. */
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#define sfopt_disabled_nodes(path) ((path)->disabled_nodes)
+#define sfopt_set_disabled_nodes(path, count) ((path)->disabled_nodes = (count))
+#else
+#define sfopt_disabled_nodes(path) 0
+#define sfopt_set_disabled_nodes(path, count) ((void) 0)
+#endif
+
+#endif

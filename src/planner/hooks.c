@@ -1,0 +1,84 @@
+/*
+ * hooks.c
+ *	  Where the planner calls sfopt.
+ */
+#include "postgres.h"
+
+#include "optimizer/paths.h"
+#include "optimizer/planner.h"
+
+#include "aggregate/aggregate.h"
+#include "dedup/dedup.h"
+#include "planner/hooks.h"
+#include "planner/plan.h"
+#include "settings.h"
+
+static planner_hook_type previous_planner;
+static create_upper_paths_hook_type previous_upper_paths;
+static set_rel_pathlist_hook_type previous_rel_pathlist;
+
+/* Our plans need finishing, so none is offered to a caller that bypasses the planner hook. */
+static bool planning;
+
+static PlannedStmt *
+plan_statement(Query *query, const char *text, int options, ParamListInfo params)
+{
+	List *outer_plans = sfopt_unfinished_plans;
+	bool outer_planning = planning;
+	PlannedStmt *statement;
+
+	sfopt_unfinished_plans = NIL;
+	planning = sfopt_enabled;
+	PG_TRY();
+	{
+		statement = (previous_planner != NULL ? previous_planner : standard_planner)(query, text, options, params);
+		sfopt_finish_plans(statement);
+	}
+	PG_FINALLY();
+	{
+		sfopt_unfinished_plans = outer_plans;
+		planning = outer_planning;
+	}
+	PG_END_TRY();
+	return statement;
+}
+
+static void
+add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
+{
+	SfoptReason reason = NULL;
+
+	if (previous_upper_paths != NULL)
+		previous_upper_paths(root, stage, input, output, extra);
+	if (!planning || output->pathlist == NIL)
+		return;
+
+	if (stage == UPPERREL_GROUP_AGG)
+		reason = sfopt_match_aggregate(root, input, output, extra);
+	else if (stage == UPPERREL_WINDOW)
+		reason = sfopt_match_ranking(root, input, output);
+	else if (stage == UPPERREL_DISTINCT)
+		reason = sfopt_match_distinct_on(root, input, output);
+	if (reason != NULL)
+		ereport(DEBUG1, errmsg_internal("sfopt keeps the stock plan: %s", reason));
+}
+
+static void
+add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
+{
+	if (previous_rel_pathlist != NULL)
+		previous_rel_pathlist(root, rel, rti, rte);
+	if (planning && rel->subroot != NULL)
+		sfopt_correct_ranked_rows(root, rel);
+}
+
+void
+sfopt_install_planner_hooks(void)
+{
+	previous_planner = planner_hook;
+	planner_hook = plan_statement;
+	previous_upper_paths = create_upper_paths_hook;
+	create_upper_paths_hook = add_upper_paths;
+	previous_rel_pathlist = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = add_rel_paths;
+}

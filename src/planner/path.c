@@ -1,0 +1,184 @@
+/*
+ * path.c
+ *	  Offering a grouping node to the planner.
+ *
+ * A node gets up to three paths: serial, partial, and partial beneath a Gather.
+ * The partial one returns finished groups, so an outer query can go on with
+ * them in the same workers.
+ */
+#include "postgres.h"
+
+#include "commands/extension.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/tlist.h"
+#include "utils/selfuncs.h"
+#include "utils/spccache.h"
+
+#include "batch/heap_scan.h"
+#include "group/key.h"
+#include "planner/path.h"
+#include "planner/plan.h"
+#include "settings.h"
+
+/* Planning and starting a node takes about as long as this many operator calls. */
+#define STARTUP_OPERATORS 1500
+
+/* The part of a sequential scan's cost per tuple that batches save. */
+#define HEAP_READER_SAVING 0.6
+
+/* The cost of a Gather is set for stock nodes, which have more to gain from workers. */
+#define EXTRA_PARALLEL_SETUPS 1.0
+
+/*
+ * If the heap reader can run this path, adds up its pages and what that saves,
+ * and returns true.  Stock lets workers share only the CPU cost of a scan; once
+ * that is this small, reading the pages is most of what they share.
+ */
+static bool
+cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
+{
+	List *exprs = path->pathtarget->exprs;
+	RelOptInfo *rel = path->parent;
+	double share;
+	double page_cost;
+	ListCell *cell;
+
+	if (IsA(path, ProjectionPath) && ((ProjectionPath *) path)->subpath->pathtype == T_SeqScan)
+		path = ((ProjectionPath *) path)->subpath;
+	if (IsA(path, AppendPath))
+	{
+		bool all = true;
+
+		foreach(cell, ((AppendPath *) path)->subpaths)
+			all &= cost_heap_reader(root, lfirst(cell), pages, saving);
+		return all;
+	}
+	if (path->pathtype != T_SeqScan)
+		return false;
+
+	exprs = list_copy(exprs);
+	foreach(cell, rel->baserestrictinfo)
+		exprs = lappend(exprs, lfirst_node(RestrictInfo, cell)->clause);
+	if (!sfopt_heap_scan_supports(root, rel->relid, exprs))
+		return false;
+
+	share = path->parallel_aware ? Min(1.0, path->rows / rel->rows) : 1.0;
+	get_tablespace_page_costs(rel->reltablespace, NULL, &page_cost);
+	*pages += rel->pages;
+	*saving += HEAP_READER_SAVING * cpu_tuple_cost * rel->tuples * share + page_cost * rel->pages * (1 - share);
+	return true;
+}
+
+/* Cheap tests that spare small queries the cost of matching. */
+SfoptReason
+sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
+{
+	Path *path = input->cheapest_total_path;
+	Cost stock_cost = ((Path *) linitial(output->pathlist))->total_cost;
+	bool scans_heap = path->pathtype == T_SeqScan || path->pathtype == T_Append || IsA(path, ProjectionPath) ||
+					  input->partial_pathlist != NIL;
+
+	if (path->param_info != NULL || IS_DUMMY_REL(input))
+		return "the input is empty or parameterized";
+	if (!sfopt_force && stock_cost - (scans_heap ? 0 : path->total_cost) < STARTUP_OPERATORS * cpu_operator_cost)
+		return "the input is too small to gain";
+	if (!OidIsValid(get_extension_oid("sfopt", true)))
+		return "the extension is not created in this database";
+	return NULL;
+}
+
+SfoptReason
+sfopt_check_keys(List *keys)
+{
+	if (!grouping_is_hashable(keys))
+		return "a key's type has no hash function";
+	if (list_length(keys) > SFOPT_MAX_KEYS)
+		return "there are too many keys";
+	return NULL;
+}
+
+double
+sfopt_estimate_groups(PlannerInfo *root, RelOptInfo *input, List *keys)
+{
+	return estimate_num_groups(root, get_sortgrouplist_exprs(keys, root->processed_tlist),
+							   input->cheapest_total_path->rows, NULL, NULL);
+}
+
+/* share is the fraction of the work that one process does. */
+static Path *
+create_path(PlannerInfo *root, const SfoptOffer *offer, Path *input, double share, bool partial)
+{
+	CustomPath *custom = makeNode(CustomPath);
+	Path *path = &custom->path;
+	double pages = 0;
+	Cost saving = 0;
+	Cost per_input_row = offer->cost_per_input_row;
+	QualCost quals;
+
+	if (!cost_heap_reader(root, input, &pages, &saving))
+		per_input_row += cpu_operator_cost * (0.75 + 0.1 * list_length(input->pathtarget->exprs));
+	cost_qual_eval(&quals, offer->quals, root);
+
+	path->pathtype = T_CustomScan;
+	path->parent = offer->output;
+	path->pathtarget = offer->target;
+	path->parallel_aware = partial;
+	path->parallel_safe = offer->output->consider_parallel && input->parallel_safe;
+	path->parallel_workers = input->parallel_workers;
+	path->rows = clamp_row_est(offer->rows * share);
+	path->startup_cost = input->total_cost - Min(saving, 0.9 * input->total_cost) + input->rows * per_input_row +
+						 STARTUP_OPERATORS * cpu_operator_cost + quals.startup + offer->target->cost.startup;
+	if (partial)
+		path->startup_cost += EXTRA_PARALLEL_SETUPS * parallel_setup_cost;
+	path->total_cost = path->startup_cost + Min(path->rows, pages * share) * offer->cost_per_output_page +
+					   path->rows * (offer->cost_per_output_row + quals.per_tuple + offer->target->cost.per_tuple);
+	sfopt_set_disabled_nodes(path, sfopt_disabled_nodes(input));
+
+	custom->custom_paths = list_make1(input);
+	sfopt_describe_plan(custom, offer, Min(offer->groups, input->rows));
+	return path;
+}
+
+static void
+add_complete_path(PlannerInfo *root, const SfoptOffer *offer, Path *path)
+{
+	add_path(offer->output, offer->wrap != NULL ? offer->wrap(root, path, offer->wrap_arg) : path);
+}
+
+void
+sfopt_offer(PlannerInfo *root, const SfoptOffer *offer)
+{
+	RelOptInfo *output = offer->output;
+	Path *serial = offer->input->cheapest_total_path;
+
+	if (sfopt_force)
+		output->pathlist = output->partial_pathlist = NIL;
+	add_complete_path(root, offer, create_path(root, offer, serial, 1.0, false));
+
+	if (offer->parallel_ok && offer->input->partial_pathlist != NIL)
+	{
+		Path *input = linitial(offer->input->partial_pathlist);
+		double share = Min(1.0, input->rows / serial->rows);
+		double rows = clamp_row_est(offer->rows);
+
+		/* Stock rules out workers for any window function, but ours are computed once per group. */
+		output->consider_parallel = true;
+
+		/* add_partial_path may free the path that it is given, so each use has its own. */
+		add_complete_path(root, offer, (Path *) create_gather_path(root, output, create_path(root, offer, input, share, true),
+																   offer->target, NULL, &rows));
+		if (offer->keys != NIL && offer->wrap == NULL)
+			add_partial_path(output, create_path(root, offer, input, share, true));
+	}
+}
+
+/* Is this one of the paths that were offered with these methods? */
+bool
+sfopt_path_uses(const Path *path, const CustomScanMethods *methods)
+{
+	if (IsA(path, GatherPath))
+		path = ((const GatherPath *) path)->subpath;
+	return sfopt_path_methods(path) == methods;
+}

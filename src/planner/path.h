@@ -1,0 +1,49 @@
+/*
+ * path.h
+ *	  Offering a grouping node to the planner.
+ */
+#ifndef SFOPT_PATH_H
+#define SFOPT_PATH_H
+
+#include "nodes/extensible.h"
+
+#include "compat.h"
+
+/* What a matcher found.  Costs are for doing all of the work in one process. */
+typedef struct SfoptOffer
+{
+	const CustomScanMethods *methods;
+	RelOptInfo *input;
+	RelOptInfo *output;
+	PathTarget *target;
+	List *keys;	 /* SortGroupClauses */
+	List *order; /* SortGroupClauses */
+	List *quals;
+	List *exprs;		 /* for custom_exprs */
+	List *feature_items; /* for custom_private; must hold no expressions */
+	bool parallel_ok;	 /* workers can run the node and compute its target */
+
+	double groups;
+	double rows;
+	Cost cost_per_input_row;
+	Cost cost_per_output_row;
+	Cost cost_per_output_page; /* for reading heap rows a second time */
+
+	/* Optional: puts further nodes on top of a path, which is then never partial. */
+	Path *(*wrap)(PlannerInfo *root, Path *path, void *arg);
+	void *wrap_arg;
+} SfoptOffer;
+
+/*
+ * A matcher returns NULL if it made an offer, and otherwise its reason for
+ * leaving the query to stock.
+ */
+typedef const char *SfoptReason;
+
+extern SfoptReason sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
+extern SfoptReason sfopt_check_keys(List *keys);
+extern double sfopt_estimate_groups(PlannerInfo *root, RelOptInfo *input, List *keys);
+extern void sfopt_offer(PlannerInfo *root, const SfoptOffer *offer);
+extern bool sfopt_path_uses(const Path *path, const CustomScanMethods *methods);
+
+#endif
