@@ -33,7 +33,7 @@ typedef struct Aggregation
 	uint32 next_group;
 } Aggregation;
 
-#define aggregation_of(pointer) ((Aggregation *) ((char *) (pointer) - offsetof(Aggregation, client)))
+#define aggregation_of(pointer) ((Aggregation *) ((char *) (pointer) -offsetof(Aggregation, client)))
 
 static const SfoptBatch *
 transform(SfoptNode *node, const SfoptBatch *input)

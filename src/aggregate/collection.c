@@ -16,7 +16,7 @@
 struct SfoptBlock
 {
 	SfoptBlock *next;
-	uint32 size; /* of the data, which follows; for the last block, set on demand */
+	uint32 size;  /* of the data, which follows; for the last block, set on demand */
 	bool on_disk; /* if so, the data's offset in the file follows instead */
 };
 

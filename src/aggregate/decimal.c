@@ -10,8 +10,8 @@
 
 const int128 sfopt_decimal_powers[SFOPT_DECIMAL_MAX_DIGITS + 1] = {
 	1, 10000, 100000000, INT64CONST(1000000000000),
-	E16, E16 * 10000, E16 * 100000000, E16 * INT64CONST(1000000000000),
-	E16 * E16, E16 * E16 * 10000};
+	E16, E16 * 10000, E16 * 100000000, E16 *INT64CONST(1000000000000),
+	E16 *E16, E16 *E16 * 10000};
 
 /* The numeric value / base^fraction, shown with scale decimal places.  It must need no more. */
 Datum

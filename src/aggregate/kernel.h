@@ -15,7 +15,7 @@ typedef struct SfoptKernelHost
 	ExprContext *values;  /* owns that memory */
 	SfoptScratch *scratch;
 	SfoptUsage *usage;
-	SfoptFile file; /* for what states have shed */
+	SfoptFile file;		/* for what states have shed */
 	Size finish_budget; /* the memory that finishing one state may use */
 } SfoptKernelHost;
 

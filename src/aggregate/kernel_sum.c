@@ -25,8 +25,7 @@ count_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, Sf
 		*(int64 *) sfopt_target(targets, rows.rows[0]) += rows.count;
 		return;
 	}
-	sfopt_foreach_row(row, rows)
-		*(int64 *) sfopt_target(targets, row) += 1;
+	sfopt_foreach_row(row, rows) * (int64 *) sfopt_target(targets, row) += 1;
 }
 
 static SfoptRepetition

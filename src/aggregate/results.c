@@ -39,7 +39,7 @@ struct SfoptResults
 
 	/* Set by sfopt_results_complete(). */
 	Output **by_bit;
-	uint64 *with_result;  /* bitmaps of pivot cells */
+	uint64 *with_result; /* bitmaps of pivot cells */
 	uint64 *without_default;
 	Datum *default_values;
 	bool *default_nulls;

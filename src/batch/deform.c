@@ -172,7 +172,7 @@ sfopt_deform(SfoptDeformer *deformer, const HeapTupleHeader *tuples, SfoptBatch 
 {
 	const char **cursors = deformer->cursors;
 	int nrows = batch->nrows;
-	bits8 complete[BITMAPLEN(MaxHeapAttributeNumber)] = {0};
+	bits8 complete[MaxHeapAttributeNumber / BITS_PER_BYTE + 1] = {0};
 	Size offset = 0;				 /* from every cursor to the next column */
 	int alignment = MAXIMUM_ALIGNOF; /* that every cursor is known to have */
 	int stored;

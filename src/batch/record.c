@@ -273,7 +273,8 @@ sfopt_records_unpack(SfoptRecordFormat *format, char *const *records, int count)
 	const char *cursors[SFOPT_BATCH_ROWS];
 
 	for (int i = 0; i < count; i++)
-		cursors[i] = records[i] + (!format->is_varlena ? 0 : VARATT_IS_1B(records[i]) ? VARHDRSZ_SHORT : VARHDRSZ);
+		cursors[i] = records[i] + (!format->is_varlena ? 0 : VARATT_IS_1B(records[i]) ? VARHDRSZ_SHORT :
+																						VARHDRSZ);
 	unpack_flags(format, cursors, count);
 	for (const SfoptRecordField *field = format->fields; field < format->fields + format->nfields; field++)
 	{

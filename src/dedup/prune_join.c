@@ -46,7 +46,7 @@ typedef struct PruneJoin
 	Datum ranks[SFOPT_BATCH_ROWS];
 } PruneJoin;
 
-#define join_of(client_pointer) ((PruneJoin *) ((char *) (client_pointer) - offsetof(PruneJoin, client)))
+#define join_of(client_pointer) ((PruneJoin *) ((char *) (client_pointer) -offsetof(PruneJoin, client)))
 
 static const SfoptBatch *
 transform(SfoptNode *node, const SfoptBatch *input)
@@ -411,7 +411,8 @@ explain(SfoptNode *node, List *context, ExplainState *es)
 		get_equality_op_for_ordering_op(clause->sortop, &descending);
 		keys = lappend(keys, psprintf("%s%s%s", sfopt_node_describe_column(node, sfopt_node_column(node, clause), context, es),
 									  descending ? " DESC" : "",
-									  clause->nulls_first == descending ? "" : descending ? " NULLS LAST" : " NULLS FIRST"));
+									  clause->nulls_first == descending ? "" : descending ? " NULLS LAST" :
+																							" NULLS FIRST"));
 	}
 	if (keys != NIL)
 		ExplainPropertyList("Sort Key", keys, es);

@@ -151,7 +151,8 @@ search(const SfoptRanking *ranking, Places places, const SfoptColumn *columns, i
 	/* Most rows lose to the last place or, in a log that grows at its end, beat the first. */
 	for (int step = 0; low < high; step++)
 	{
-		int middle = step == 0 ? high - 1 : step == 1 ? low : (low + high) / 2;
+		int middle = step == 0 ? high - 1 : step == 1 ? low :
+														(low + high) / 2;
 		int order = compare(ranking, columns, row, place_at(ranking, places, middle), ordinal_first);
 
 		*tied = order == 0;

@@ -33,7 +33,7 @@ typedef struct SfoptExchange
 	SharedFileSet files;
 	Barrier barrier;
 	pg_atomic_uint32 next_partition;
-	slock_t mutex; /* guards usage */
+	slock_t mutex;	  /* guards usage */
 	SfoptUsage usage; /* of the workers that have finished */
 	int nshares;
 	SfoptShare shares[FLEXIBLE_ARRAY_MEMBER];

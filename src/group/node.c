@@ -98,7 +98,7 @@ read_input(SfoptNode *node)
 
 	node->memory_limit = node->exchange != NULL ? node->exchange->memory_limit : get_hash_memory_limit();
 	if (!sfopt_grouper_begin(node->grouper, node->memory_limit / 8 * (8 - node->methods->reserved_eighths),
-							 floatVal(sfopt_node_private(node, SFOPT_PRIVATE_GROUPS)), node->exchange))
+							 intVal(sfopt_node_private(node, SFOPT_PRIVATE_GROUPS)), node->exchange))
 		return;
 
 	if (node->methods->begin_input != NULL)

@@ -26,7 +26,7 @@
 typedef uint64 Location;
 
 #define file_location(offset) ((offset) << 1 | 1)
-#define is_in_file(location) (((location) & 1) != 0)
+#define is_in_file(location) (((location) &1) != 0)
 
 typedef struct Chunk
 {

@@ -167,9 +167,10 @@ sfopt_offer(PlannerInfo *root, const SfoptOffer *offer)
 		output->consider_parallel = true;
 
 		/* add_partial_path may free the path that it is given, so each use has its own. */
-		add_complete_path(root, offer, (Path *) create_gather_path(root, output, create_path(root, offer, input, share, true),
-																   offer->target, NULL, &rows));
-		if (offer->keys != NIL && offer->wrap == NULL)
+		add_complete_path(root, offer, (Path *) create_gather_path(root, output, create_path(root, offer, input, share, true), offer->target, NULL, &rows));
+
+		/* Set-returning functions would be put on a partial path whether or not workers can run them. */
+		if (offer->keys != NIL && offer->wrap == NULL && !root->parse->hasTargetSRFs)
 			add_partial_path(output, create_path(root, offer, input, share, true));
 	}
 }
