@@ -14,6 +14,10 @@
 
 #include "batch/pages.h"
 
+/* Enough for a page's header and its usual number of line pointers. */
+#define PREFETCHED_HEADER_BYTES 640
+#define CACHE_LINE_BYTES 64
+
 StaticAssertDecl(MaxHeapTuplesPerPage < (1 << SFOPT_OFFSET_BITS), "line pointer numbers must fit an address");
 
 static SfoptPages *
@@ -36,6 +40,15 @@ create_pages(ScanState *scan, BlockNumber nblocks)
 	return pages;
 }
 
+static void
+pin_upcoming(SfoptPages *pages)
+{
+	CHECK_FOR_INTERRUPTS();
+	pages->upcoming = read_stream_next_buffer(pages->stream, NULL);
+	for (int i = 0; BufferIsValid(pages->upcoming) && i < PREFETCHED_HEADER_BYTES; i += CACHE_LINE_BYTES)
+		__builtin_prefetch((char *) BufferGetPage(pages->upcoming) + i);
+}
+
 /* Reads the visible tuples of the blocks that next_block names. */
 SfoptPages *
 sfopt_pages_scan(ScanState *scan, BlockNumber nblocks, ReadStreamBlockNumberCB next_block, void *arg)
@@ -46,6 +59,7 @@ sfopt_pages_scan(ScanState *scan, BlockNumber nblocks, ReadStreamBlockNumberCB n
 	pgstat_count_heap_scan(pages->relation);
 	pages->stream = read_stream_begin_relation(READ_STREAM_SEQUENTIAL, pages->strategy, pages->relation,
 											   MAIN_FORKNUM, next_block, arg, 0);
+	pin_upcoming(pages);
 	return pages;
 }
 
@@ -76,6 +90,7 @@ sfopt_pages_fetch(ScanState *scan, BlockNumber nblocks, const SfoptAddress *addr
 	pages->wanted_end = addresses + count;
 	pages->stream = read_stream_begin_relation(READ_STREAM_DEFAULT, pages->strategy, pages->relation,
 											   MAIN_FORKNUM, next_wanted_block, pages, 0);
+	pin_upcoming(pages);
 	return pages;
 }
 
@@ -175,18 +190,13 @@ sfopt_pages_load(SfoptPages *pages)
 	int last_page = 0;
 
 	release_pins(pages);
-	while (!pages->exhausted && pages->npins < pages->max_pins &&
+	while (BufferIsValid(pages->upcoming) && pages->npins < pages->max_pins &&
 		   pages->ntuples + last_page < SFOPT_BATCH_ROWS)
 	{
 		int before = pages->ntuples;
-		Buffer buffer;
+		Buffer buffer = pages->upcoming;
 
-		CHECK_FOR_INTERRUPTS();
-		buffer = read_stream_next_buffer(pages->stream, NULL);
-		pages->exhausted = !BufferIsValid(buffer);
-		if (pages->exhausted)
-			break;
-
+		pin_upcoming(pages);
 		if (pages->wanted == NULL)
 			heap_page_prune_opt(pages->relation, buffer);
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
@@ -210,6 +220,8 @@ void
 sfopt_pages_end(SfoptPages *pages)
 {
 	release_pins(pages);
+	if (BufferIsValid(pages->upcoming))
+		ReleaseBuffer(pages->upcoming);
 	read_stream_end(pages->stream);
 	if (pages->strategy != NULL)
 		FreeAccessStrategy(pages->strategy);

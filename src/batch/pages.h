@@ -38,7 +38,7 @@ typedef struct SfoptPages
 	Snapshot snapshot;
 	BufferAccessStrategy strategy;
 	ReadStream *stream;
-	bool exhausted;
+	Buffer upcoming; /* pinned one step early, while the CPU fetches its header */
 
 	/* When fetching rather than scanning: the rows that are still to come. */
 	const SfoptAddress *wanted;

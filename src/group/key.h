@@ -14,6 +14,9 @@
 /* The NULL flags of a key share one word. */
 #define SFOPT_MAX_KEYS 64
 
+/* How far a lookup reads ahead in the hashes, past the end of the batch if need be. */
+#define SFOPT_PREFETCH_ROWS 48
+
 typedef struct SfoptKeyColumn SfoptKeyColumn;
 
 typedef struct SfoptKeys
@@ -26,7 +29,7 @@ typedef struct SfoptKeys
 
 	/* The batch last encoded. */
 	uint64 *words;
-	uint64 hashes[SFOPT_BATCH_ROWS];
+	uint64 hashes[SFOPT_BATCH_ROWS + SFOPT_PREFETCH_ROWS];
 	bool has_indirect;
 } SfoptKeys;
 

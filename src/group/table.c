@@ -3,8 +3,8 @@
  *	  The hash table that maps keys to per-group states.
  *
  * Groups lie in one dense array.  A sparse array of four-byte slots, probed
- * linearly, points into it.  When these outgrow the cache, a batch is looked
- * up in stages, each of which prefetches for the next.
+ * linearly, points into it.  When these outgrow the cache, a lookup
+ * prefetches for the rows that follow it.
  */
 #include "postgres.h"
 
@@ -127,28 +127,27 @@ grow(SfoptTable *table)
 		build_slots(table, slots_for(table, target));
 }
 
-static void
-prefetch(const SfoptTable *table, int nrows)
+/*
+ * Prefetches the slot of a later row, and the group of a row between that and
+ * this one.  Were this a real function, gcc would drop it as having no effect.
+ */
+static pg_attribute_always_inline void
+prefetch(const uint64 *hashes, int row, const uint32 *slots, uint32 mask, const char *groups, Size group_size)
 {
-	const uint64 *hashes = table->keys->hashes;
-	const uint32 *slots = table->slots;
-	uint32 mask = table->nslots - 1;
-	Size group_size = table->group_size;
-	Size last_byte = Min(group_size, 64) - 1;
+	uint32 hash = hashes[row + SFOPT_PREFETCH_ROWS / 2];
+	uint32 slot = hash & mask;
+	const char *group;
 
-	for (int row = 0; row < nrows; row++)
-		__builtin_prefetch(&slots[hashes[row] & mask]);
-	for (int row = 0; row < nrows; row++)
-	{
-		uint32 hash = hashes[row];
-		uint32 first = slots[hash & mask];
-		uint32 second = slots[(hash + 1) & mask];
-		uint32 entry = ((first ^ hash) & TAG_MASK) == 0 ? first : second;
-		const char *group = table->groups + (Max(entry & SFOPT_MAX_GROUPS, 1) - 1) * group_size;
-
-		__builtin_prefetch(group);
-		__builtin_prefetch(group + last_byte);
-	}
+	__builtin_prefetch(&slots[hashes[row + SFOPT_PREFETCH_ROWS] & mask]);
+	while (slots[slot] != 0 && ((slots[slot] ^ hash) & TAG_MASK) != 0)
+		slot = (slot + 1) & mask;
+	if (slots[slot] == 0)
+		return;
+	group = groups + ((slots[slot] & SFOPT_MAX_GROUPS) - 1) * group_size;
+	__builtin_prefetch(group);
+	__builtin_prefetch(group + Min(group_size, 65) - 1);
+	if (group_size > 64)
+		__builtin_prefetch(group + Min(group_size, 129) - 1);
 }
 
 static pg_attribute_always_inline bool
@@ -186,6 +185,7 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, bool has_indirect
 	char *groups = table->groups;
 	Size group_size = table->group_size;
 	Size key_size = table->key_size;
+	bool is_large = sfopt_table_bytes(table) > CACHED_BYTES;
 	int misses = 0;
 
 	for (int row = 0; row < nrows; row++, words += nwords)
@@ -195,6 +195,8 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, bool has_indirect
 		uint64 *group = NULL;
 		uint32 entry;
 
+		if (is_large)
+			prefetch(keys->hashes, row, slots, mask, groups, group_size);
 		for (; (entry = slots[slot]) != 0; slot = (slot + 1) & mask)
 		{
 			group = (uint64 *) (groups + ((entry & SFOPT_MAX_GROUPS) - 1) * group_size);
@@ -253,8 +255,6 @@ sfopt_table_lookup(SfoptTable *table, const SfoptColumn *columns, int nrows, cha
 	int count = 0;
 
 	sfopt_keys_encode(table->keys, columns, nprobes);
-	if (sfopt_table_bytes(table) > CACHED_BYTES && table->ngroups > 0)
-		prefetch(table, nprobes);
 
 	/* Growing moves the groups, so the batch starts over. */
 	while ((misses = probe_batch(table, nprobes, states)) < 0)
