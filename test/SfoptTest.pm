@@ -1,0 +1,44 @@
+# What the TAP tests share.
+package SfoptTest;
+
+use strict;
+use warnings FATAL => 'all';
+
+use Exporter 'import';
+use PostgreSQL::Test::Cluster;
+
+our @EXPORT_OK = qw(start_node nodes_of $LOG_TABLE $LATEST $PIVOT $WORKERS);
+
+our $LOG_TABLE = q{
+	CREATE TABLE log AS SELECT n AS id, n % 5000 AS k, n % 7 AS code FROM generate_series(1, 20000) n;
+	ANALYZE log};
+
+our $LATEST = 'SELECT DISTINCT ON (k) k, id FROM log ORDER BY k, id DESC';
+our $PIVOT = 'SELECT k, ' . join(', ', map { "sum(id) FILTER (WHERE code = $_) AS c$_" } 1 .. 6) . ' FROM log GROUP BY k ORDER BY k';
+
+our $WORKERS = q{
+	SET max_parallel_workers_per_gather = 2; SET min_parallel_table_scan_size = 0;
+	SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;};
+
+# Starts a new server with these lines in its configuration.
+sub start_node
+{
+	my ($name, @settings) = @_;
+	my $node = PostgreSQL::Test::Cluster->new($name);
+
+	$node->init(allows_streaming => 1);
+	$node->append_conf('postgresql.conf', join("\n", 'autovacuum = off', @settings));
+	$node->start;
+	return $node;
+}
+
+# The Sfopt nodes that run a query in a new session, after the optional commands.
+sub nodes_of
+{
+	my ($node, $database, $query, $commands) = @_;
+	my $plan = $node->safe_psql($database, ($commands // '') . "EXPLAIN ANALYZE $query");
+
+	return join(', ', map { s/Custom Scan \(Sfopt//r } $plan =~ /((?:Parallel )?Custom Scan \(Sfopt\w+)/g);
+}
+
+1;

@@ -1,0 +1,171 @@
+-- The generator behind sql/differential.sql.  It needs the helpers of sql/setup.sql.
+--
+-- Every query has one right answer as a multiset: row_number and ordered aggregates
+-- end their order with id, floats add up exactly, and no query shows which of
+-- several equal values with different bytes stands for the rest.
+
+CREATE SCHEMA differential;
+SET search_path = differential, public;
+
+CREATE FUNCTION below(n int) RETURNS int RETURN floor(random() * n);
+CREATE FUNCTION chance(p float8) RETURNS bool RETURN random() < p;
+CREATE FUNCTION one_of(VARIADIC items text[]) RETURNS text LANGUAGE plpgsql
+AS 'DECLARE i int := 1 + below(cardinality(items)); BEGIN RETURN items[i]; END';
+
+-- value maps a number @ to a value, and may use id to vary its bytes.
+CREATE TABLE kinds (position serial, value text, summable bool, exact bool, has_max bool);
+INSERT INTO kinds (value, summable, exact, has_max) VALUES
+  ('(@ - 3)::int2', true, true, true),
+  ('(@ * 1000 - 5000)', true, true, true),
+  ('(@ * 1000000000000000 - 1)', true, true, true),
+  ('((@ - 2) / 8::float8)', true, true, true),
+  ('((@ % 64)::float4)', true, true, true),
+  ('((@ - 2) / 4.0)::numeric(10, 2)', true, true, true),
+  ('round(@ * 10::numeric ^ (@ % 45), id % 7 * 5)', true, false, false),
+  ($$CASE @ WHEN 1 THEN 'NaN' WHEN 2 THEN '-Infinity' ELSE @ * (-1) ^ id * 0 + @ END::float8$$, true, false, false),
+  ('(@ % 2 = 0)', false, true, false),
+  ($$(date '1999-12-30' + @)$$, false, true, true),
+  ('to_timestamp(@)', false, true, true),
+  ($$(@ * CASE id % 2 WHEN 0 THEN interval '1 day' ELSE '24 hours' END)$$, false, false, false),
+  ('md5(@::text)::uuid', false, true, false),
+  ('left(md5(@::text), @ % 33)', false, true, true),
+  ($$(repeat('é', @ % 4 * 40) || @)::varchar$$, false, true, true),
+  ($$(CASE WHEN @ % 97 = 1 THEN repeat('long', 900) ELSE '' END || @)$$, false, true, true),
+  ($$((chr(65 + @ % 2 * 32 + @ % 26) || @) COLLATE english)$$, false, true, true),
+  ($$((chr(65 + id % 2 * 32) || @) COLLATE case_blind)$$, false, false, false),
+  ($$(@ || repeat(' ', id % 3))::bpchar$$, false, false, false),
+  ('ARRAY[@ % 5, nullif(@ / 5, 1)]', false, true, true);
+
+-- The columns of the current table.
+CREATE TABLE columns (name text, cardinality int, LIKE kinds);
+
+CREATE FUNCTION any_column(summable bool DEFAULT false, has_max bool DEFAULT false, exact bool DEFAULT false) RETURNS columns LANGUAGE sql AS $$
+  SELECT * FROM (SELECT * FROM columns c WHERE c.summable >= $1 AND c.has_max >= $2 AND c.exact >= $3 ORDER BY name OFFSET 0) c
+  ORDER BY random() LIMIT 1
+$$;
+
+CREATE FUNCTION constant(c columns) RETURNS text
+RETURN regexp_replace(replace(c.value, '@', below(least(c.cardinality + 1, 12))::text), '\mid\M', below(9)::text, 'g');
+
+-- Returns the statements that make a table t, in one of several layouts.
+CREATE FUNCTION table_script() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  size int := one_of('30', '700', '2500', '2500', '5000');
+  targets text := 'id';
+  c columns;
+BEGIN
+  TRUNCATE columns;
+  FOR i IN 1..7 LOOP
+    -- The first kinds serve every aggregate, so one column is always among them.
+    INSERT INTO columns SELECT 'c' || i, one_of('2', '5', '12', '12', '300', '2000', '2000')::int, * FROM kinds
+    WHERE position = (SELECT 1 + below(CASE i WHEN 1 THEN 6 ELSE (SELECT count(*)::int FROM kinds) END)) RETURNING * INTO c;
+    targets := targets || format(E',\n  CASE WHEN die(id, %s, 100) >= %s THEN %s END AS %s', below(9999), one_of('0', '0', '1', '20', '90'),
+      replace(c.value, '@', format(one_of('die(id, %s, %s)', 'die(id, %s, %s)', '(die(id, %1$s, %2$s) / (1 + id %% 7))',
+                                          '(id * %2$s / 5001)'), below(9999), c.cardinality)), c.name);
+  END LOOP;
+  RETURN format(E'DROP TABLE IF EXISTS t, source;\nCREATE TABLE source AS SELECT %s\nFROM generate_series(1, %s) id;\n', targets, size) ||
+    one_of('ALTER TABLE source RENAME TO t;', 'ALTER TABLE source RENAME TO t; CREATE INDEX ON t (c1);',
+           'ALTER TABLE source RENAME TO t; DELETE FROM t WHERE id % 9 = 0; UPDATE t SET id = id WHERE id % 5 = 0;',
+           'CREATE TABLE t (LIKE source) PARTITION BY RANGE (id); CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (1) TO (400);
+            CREATE TABLE t2 PARTITION OF t DEFAULT; INSERT INTO t TABLE source;') || E'\nANALYZE t;\n';
+END $$;
+
+CREATE FUNCTION condition(depth int DEFAULT 2) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE c columns := any_column();
+BEGIN
+  IF depth > 0 AND chance(0.35) THEN
+    RETURN format(one_of('(%s AND %s)', '(%s OR %s)', '(%s OR %s)', 'NOT (%s AND %s)', '((%s) IS NOT FALSE)'), condition(depth - 1), condition(depth - 1));
+  END IF;
+  RETURN format(one_of('%s <> %s', '%s >= %s', '%s <= %s', '%2$s < %1$s', '%s IS NOT NULL', '%s IS DISTINCT FROM %s', '%s IN (%s, %s)',
+                       '%s NOT IN (%s, %s)', 'id %% 3 > 0'), c.name, constant(c), constant(c));
+END $$;
+
+CREATE FUNCTION source() RETURNS text
+RETURN one_of('t', 't', 't', 't', '(TABLE t OFFSET 0) t', 't LEFT JOIN dims ON g = id % 5 AND name <> ''two''',
+              '(SELECT * FROM t WHERE id % 3 = 0 UNION ALL SELECT * FROM t WHERE id % 3 > 0) t') ||
+       CASE WHEN chance(0.4) THEN ' WHERE ' || condition() ELSE '' END;
+
+CREATE FUNCTION keys(n int) RETURNS text[]
+RETURN ARRAY(SELECT CASE WHEN chance(0.2) THEN 'id % ' || one_of('3', '1200') ELSE (any_column()).name END FROM generate_series(1, n));
+
+CREATE FUNCTION sort_keys(n int) RETURNS text[]
+RETURN ARRAY(SELECT key || one_of('', ' DESC', ' NULLS FIRST', ' DESC NULLS LAST') FROM unnest(keys(n)) key);
+
+CREATE FUNCTION dedup_query() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  rank text := one_of('row_number', 'row_number', 'rank', 'dense_rank', 'distinct on');
+  keys text := array_to_string(keys(below(3) + (rank = 'distinct on')::int), ', ');
+  sort text := array_to_string(sort_keys(below(4)) || CASE WHEN rank !~ 'rank' THEN ARRAY[one_of('id', 'id DESC')] END, ', ');
+  outputs text := one_of('t.*', 'id', 'id, ' || (any_column()).name);
+BEGIN
+  IF rank = 'distinct on' THEN
+    RETURN format('SELECT DISTINCT ON (%s) %s FROM %s ORDER BY %1$s, %4$s', keys, outputs, source(), sort);
+  END IF;
+  RETURN format('SELECT * FROM (SELECT %s, %s() OVER (%s %s) AS rn FROM %s) s WHERE rn %s',
+                outputs || CASE WHEN chance(0.1) THEN format(', rank() OVER (%s %s) AS r', 'PARTITION BY ' || nullif(keys, ''), 'ORDER BY ' || nullif(sort, '')) ELSE '' END,
+                rank, 'PARTITION BY ' || nullif(keys, ''), 'ORDER BY ' || nullif(sort, ''), source(),
+                one_of('= 1', '= 1', '= 2', '< 3', '<= 3', '<= 8', '<= 9', '< 60', '<= 1000'));
+END $$;
+
+-- An aggregate, most often conditional on the subject.
+CREATE FUNCTION cell(subject columns) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  call text := one_of('count(%s)', 'sum(%s)', 'sum(%s)', 'avg(%s)', 'min(%s)', 'max(%s)', 'count(DISTINCT %s)', 'array_agg(%s ORDER BY id)');
+  c columns := any_column(summable => call ~ '^(sum|avg)', has_max => call ~ '^m');
+  test text := format(one_of('%s = %s', '%s = %s', '%2$s = %1$s', '%s IN (%s, %s)', '%s IN (%s, NULL)', '(%s = %s AND %4$s)', '(%s = %s OR %1$s = %3$s)'),
+                      subject.name, constant(subject), constant(subject), condition(0));
+BEGIN
+  -- An array of arrays takes no NULL.
+  IF c.value ~ '^ARRAY' AND call ~ '^array_agg' THEN
+    call := 'count(%s)';
+  END IF;
+  RETURN CASE below(8)
+    WHEN 0 THEN format(call, c.name)
+    WHEN 1 THEN format(call, format('CASE WHEN %s THEN %s END', test, c.name))
+    WHEN 2 THEN format(call, format('CASE WHEN %s THEN %s ELSE %s END', test, c.name, constant(c)))
+    WHEN 3 THEN format(call, format('CASE %s WHEN %s THEN %s WHEN %s THEN %s %s END', subject.name, constant(subject), c.name,
+                                    constant(subject), constant(c), one_of('', 'ELSE ' || constant(c))))
+    WHEN 4 THEN format(one_of('sum((%s)::int)', 'count(*) FILTER (WHERE %s)', 'bool_or(%s)', 'sum(CASE WHEN %s THEN 1 ELSE 0 END)'), test)
+    WHEN 5 THEN format(call || ' FILTER (WHERE %s)', c.name, condition())
+    ELSE format(call || ' FILTER (WHERE %s)', c.name, test) END;
+END $$;
+
+CREATE FUNCTION pivot_query() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  keys text[] := keys(one_of('0', '1', '1', '1', '2', '3')::int);
+  subject columns := any_column();
+BEGIN
+  RETURN format('SELECT %s FROM %s %s %s',
+    array_to_string(ARRAY(SELECT key FROM unnest(keys) key WHERE key NOT IN (SELECT name FROM columns WHERE NOT exact)) ||
+                    ARRAY(SELECT cell(CASE WHEN chance(0.85) THEN subject ELSE any_column() END) FROM generate_series(0, below(16))), ', '),
+    source(), 'GROUP BY ' || nullif(array_to_string(keys, ', '), ''),
+    CASE WHEN chance(0.15) THEN format('HAVING (%s) IS NOT NULL', cell(subject)) END);
+END $$;
+
+-- Makes one table, and runs each query on it under random settings.
+CREATE FUNCTION trials(seed int, queries int)
+RETURNS TABLE (family text, rows int, ran bool, spilled bool, workers bool, pivoted bool, reproducer text)
+LANGUAGE plpgsql SET sfopt.enabled = off SET client_min_messages = warning SET work_mem = '4MB' AS $$
+DECLARE
+  script text;
+  query text;
+  mode text;
+  ours outcome;
+BEGIN
+  PERFORM setseed(seed / 2147483647.0);
+  script := table_script();
+  EXECUTE script;
+  FOR i IN 1..queries LOOP
+    family := one_of('dedup', 'pivot');
+    query := CASE family WHEN 'dedup' THEN dedup_query() ELSE pivot_query() END;
+    mode := one_of('forced', 'forced', 'small', 'small', 'parallel', 'small parallel', 'no workers');
+    PERFORM set_config('work_mem', one_of('100kB', '300kB', '1MB', '4MB'), true);
+    ours := run(query, mode);
+    rows := coalesce(cardinality(ours.rows), 0);
+    SELECT count(*) > 0, bool_or(node -> 'Disk Usage' > '0'), bool_or((node -> 'Parallel Aware')::bool), bool_or(node ? 'Pivot Key')
+    INTO ran, spilled, workers, pivoted FROM nodes(ours.plan) WHERE label <> 'HeapScan';
+    reproducer := format('-- Table seed %s: ', seed) || difference(run(query, 'stock'), ours, false) ||
+                  format(E'\n%sSET work_mem = %L;\nSELECT compare($q$%s$q$, ''{%s}'');', script, current_setting('work_mem'), query, mode);
+    RETURN NEXT;
+  END LOOP;
+END $$;
