@@ -35,6 +35,8 @@
 #else
 #define ExecAggCopyTransValue ExecAggTransReparent
 #define object_aclcheck(classid, oid, role, mode) pg_proc_aclcheck(oid, role, mode)
+#define tuplesort_getdatum(sort, forward, copy, value, isnull, abbreviation) \
+	tuplesort_getdatum(sort, forward, value, isnull, abbreviation)
 #define sfopt_group_clause(root) ((root)->parse->groupClause)
 #define sfopt_tuples_returned(status) ((status)->t_counts.t_tuples_returned)
 #endif

@@ -12,6 +12,7 @@
 bool sfopt_enabled = true;
 bool sfopt_enable_dedup = true;
 bool sfopt_enable_pivot = true;
+bool sfopt_enable_median = true;
 bool sfopt_enable_aggregate = true;
 bool sfopt_force = false;
 
@@ -22,6 +23,8 @@ const SfoptSwitch sfopt_switches[] = {
 	 "Enables the prune-join for latest-row and top-N-per-key queries."},
 	{"sfopt.enable_pivot", &sfopt_enable_pivot,
 	 "Enables batched execution of conditional aggregates."},
+	{"sfopt.enable_median", &sfopt_enable_median,
+	 "Enables percentiles and modes without sorting."},
 	{"sfopt.enable_aggregate", &sfopt_enable_aggregate,
 	 "Enables batched execution of plain aggregates."},
 	{"sfopt.force", &sfopt_force,

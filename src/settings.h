@@ -18,6 +18,7 @@ extern const SfoptSwitch sfopt_switches[];
 extern bool sfopt_enabled;
 extern bool sfopt_enable_dedup;
 extern bool sfopt_enable_pivot;
+extern bool sfopt_enable_median;
 extern bool sfopt_enable_aggregate;
 extern bool sfopt_force;
 

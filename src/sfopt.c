@@ -21,7 +21,7 @@ _PG_init(void)
 {
 	sfopt_define_settings();
 	sfopt_batch_init();
-	sfopt_heap_scan_register();
+	RegisterCustomScanMethods(&sfopt_heap_scan_methods);
 	RegisterCustomScanMethods(&sfopt_prune_join_methods);
 	RegisterCustomScanMethods(&sfopt_aggregate_methods);
 	sfopt_install_planner_hooks();

@@ -12,9 +12,10 @@
 #include "executor/executor.h"
 
 #include "aggregate/aggregate.h"
+#include "aggregate/compound.h"
 #include "aggregate/results.h"
 #include "aggregate/states.h"
-#include "aggregate/stock.h"
+#include "kernel/stock.h"
 #include "group/node.h"
 
 typedef struct Aggregation
@@ -24,6 +25,7 @@ typedef struct Aggregation
 	SfoptKernelHost host;
 	SfoptLayout *layout;
 	SfoptResults *results;
+	List *compounds;
 	int *key_outputs; /* for each key, its scan column or -1 */
 
 	int first_code; /* in the grouper's batches */
@@ -116,6 +118,7 @@ next_output(SfoptNode *node, TupleTableSlot *slot)
 	Aggregation *aggregation = (Aggregation *) node;
 	SfoptTable *table = node->grouper->table;
 	uint32 group;
+	ListCell *item;
 
 	if (aggregation->next_group == table->ngroups)
 	{
@@ -134,6 +137,15 @@ next_output(SfoptNode *node, TupleTableSlot *slot)
 		if (column >= 0)
 			slot->tts_values[column] = sfopt_keys_decode(table->keys, sfopt_table_key(table, group), key, &slot->tts_isnull[column]);
 	}
+
+	/* These come last, as the fraction of a percentile may depend on the keys. */
+	node->css.ss.ps.ps_ExprContext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+	foreach(item, aggregation->compounds)
+	{
+		SfoptCompound *compound = lfirst(item);
+
+		compound->compute(compound, sfopt_table_state(table, group), slot->tts_values, slot->tts_isnull);
+	}
 	return true;
 }
 
@@ -142,12 +154,11 @@ static SfoptCall *
 call_for_column(Aggregation *aggregation, TargetEntry *entry)
 {
 	SfoptNode *node = &aggregation->node;
-	SfoptCall *call;
 
 	if (IsA(entry->expr, Aggref))
 	{
 		sfopt_check_aggregate((Aggref *) entry->expr);
-		return sfopt_call_create((Aggref *) entry->expr);
+		return sfopt_call_create((Aggref *) entry->expr, boolVal(sfopt_node_private(node, SFOPT_AGGREGATE_FIXED_PARAMS)));
 	}
 	for (int key = 0; key < node->nkeys; key++)
 	{
@@ -159,10 +170,37 @@ call_for_column(Aggregation *aggregation, TargetEntry *entry)
 	}
 
 	/* The keys determine this column, as a primary key does. */
-	call = palloc0(sizeof(SfoptCall));
-	call->kernel = &sfopt_first_kernel;
-	call->args = list_make1(entry->expr);
-	return call;
+	return sfopt_first_call(entry->expr);
+}
+
+static void
+add_call(Aggregation *aggregation, SfoptCall *call, int column)
+{
+	SfoptNode *node = &aggregation->node;
+	SfoptLayout *layout = aggregation->layout;
+
+	switch (call->form)
+	{
+		case SFOPT_FORM_SIMPLE:
+			sfopt_results_add(aggregation->results, call, column);
+			break;
+		case SFOPT_FORM_RATIO:
+			aggregation->compounds = lappend(aggregation->compounds, sfopt_add_ratio(layout, call, column));
+			break;
+		case SFOPT_FORM_ARRAY:
+			/* A subquery that gives the keys can run only once the query does. */
+			if (!node->running && !sfopt_is_constant(call->keys))
+				node->prepare_again = true;
+			else
+				aggregation->compounds = lappend(aggregation->compounds, sfopt_add_pivot_array(layout, call, column));
+			break;
+		case SFOPT_FORM_CONTINUOUS:
+		case SFOPT_FORM_DISCRETE:
+		case SFOPT_FORM_MODE:
+			sfopt_use_thresholds(call, &sfopt_node_plan(node)->scan.plan, column);
+			aggregation->compounds = sfopt_add_percentile(aggregation->compounds, layout, call, column);
+			break;
+	}
 }
 
 static void
@@ -192,8 +230,13 @@ prepare_results(Aggregation *aggregation)
 	sfopt_find_pivots(calls);
 	aggregation->results = sfopt_results_create(aggregation->layout, list_length(scan_tlist));
 	forboth(item, calls, column, columns)
-		sfopt_results_add(aggregation->results, lfirst(item), lfirst_int(column));
+		add_call(aggregation, lfirst(item), lfirst_int(column));
+
+	sfopt_layout_finish(aggregation->layout);
 	sfopt_results_complete(aggregation->results);
+	foreach(item, aggregation->compounds)
+		if (((SfoptCompound *) lfirst(item))->parts != NULL)
+			sfopt_results_complete(((SfoptCompound *) lfirst(item))->parts);
 }
 
 static SfoptRecordFormat *
@@ -229,6 +272,7 @@ prepare(SfoptNode *node)
 	};
 	layout = sfopt_layout_create(&aggregation->host, sfopt_evaluator_create(&node->css.ss.ps, node->scratch, input));
 	aggregation->layout = layout;
+	aggregation->compounds = NIL;
 	prepare_results(aggregation);
 
 	node->input_columns = bms_add_members(node->input_columns, layout->columns);
@@ -265,10 +309,11 @@ explain(SfoptNode *node, List *context, ExplainState *es)
 		subjects = lappend(subjects, sfopt_node_describe((Node *) pivot->subject, context, es));
 		ncalls += pivot->ncalls;
 	}
-	if (subjects == NIL)
-		return;
-	ExplainPropertyList("Pivot Key", subjects, es);
-	ExplainPropertyInteger("Pivot Columns", NULL, ncalls, es);
+	if (subjects != NIL)
+		ExplainPropertyList("Pivot Key", subjects, es);
+	if (ncalls > 0)
+		ExplainPropertyInteger("Pivot Columns", NULL, ncalls, es);
+	sfopt_explain_percentiles(((Aggregation *) node)->compounds, es);
 }
 
 static const SfoptNodeMethods node_methods = {

@@ -1,6 +1,6 @@
 /*
  * aggregate.h
- *	  Batched aggregation: pivots and plain GROUP BY.
+ *	  Batched aggregation: pivots, percentiles and plain GROUP BY.
  */
 #ifndef SFOPT_AGGREGATE_H
 #define SFOPT_AGGREGATE_H
@@ -8,8 +8,12 @@
 #include "group/node.h"
 #include "planner/path.h"
 
-/* In custom_private, a Boolean: the query has GROUP BY, even if no key is left of it. */
-#define SFOPT_AGGREGATE_GROUPED SFOPT_PRIVATE_FEATURE
+/* The items that the node adds to custom_private, both Booleans. */
+typedef enum SfoptAggregateIndex
+{
+	SFOPT_AGGREGATE_GROUPED = SFOPT_PRIVATE_FEATURE, /* there is a GROUP BY, even if no key is left of it */
+	SFOPT_AGGREGATE_FIXED_PARAMS,					 /* no parameter can change during the query */
+} SfoptAggregateIndex;
 
 extern const CustomScanMethods sfopt_aggregate_methods;
 

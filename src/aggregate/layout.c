@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 
 #include "aggregate/layout.h"
@@ -29,7 +31,7 @@ sfopt_layout_router(SfoptLayout *layout, const SfoptPivot *pivot)
 	ListCell *cell;
 
 	foreach(cell, layout->routers)
-		if (((SfoptRouter *) lfirst(cell))->pivot == pivot)
+		if (sfopt_same_pivot(((SfoptRouter *) lfirst(cell))->pivot, pivot))
 			return lfirst(cell);
 
 	router = palloc0(sizeof(SfoptRouter));
@@ -40,24 +42,13 @@ sfopt_layout_router(SfoptLayout *layout, const SfoptPivot *pivot)
 	return router;
 }
 
-static bool
-same_function(const Aggref *a, const Aggref *b)
-{
-	if (a == NULL || b == NULL)
-		return a == b;
-	return a->aggfnoid == b->aggfnoid && a->inputcollid == b->inputcollid && a->aggvariadic == b->aggvariadic &&
-		   equal(a->aggorder, b->aggorder) && equal(a->aggdistinct, b->aggdistinct) &&
-		   equal(a->aggdirectargs, b->aggdirectargs);
-}
-
 static SfoptFeed *
 create_feed(SfoptLayout *layout, const SfoptCall *call)
 {
 	SfoptFeed *feed = palloc0(sizeof(SfoptFeed));
-	Oid input_type = call->args != NIL ? getBaseType(exprType(linitial(call->args))) : InvalidOid;
 
 	feed->call = call;
-	feed->kernel = sfopt_kernel_create(call->kernel, call->aggref, input_type, layout->host);
+	feed->kernel = sfopt_kernel_create(call->kernel, &call->spec, call->aggref, layout->host);
 	feed->filter = sfopt_filter_compile(layout->evaluator, call->filter, 0);
 	feed->args = sfopt_expr_compile_list(layout->evaluator, call->args, 0);
 	feed->first_row = -1;
@@ -75,8 +66,7 @@ find_feed(SfoptLayout *layout, const SfoptCall *call)
 	{
 		SfoptFeed *feed = list_nth(layout->feeds, i);
 
-		if (feed->call->kernel == call->kernel && same_function(feed->call->aggref, call->aggref) &&
-			equal(feed->call->args, call->args) && equal(feed->call->filter, call->filter))
+		if (sfopt_same_computation(feed->call, call))
 			return feed;
 	}
 	layout->feeds = lappend(layout->feeds, create_feed(layout, call));
@@ -92,9 +82,8 @@ create_cell(SfoptFeed *feed, int bit)
 	return cell;
 }
 
-/* A cell that sees every row. */
-SfoptCell *
-sfopt_layout_add_plain(SfoptLayout *layout, const SfoptCall *call)
+static SfoptCell *
+add_plain_cell(SfoptLayout *layout, const SfoptCall *call)
 {
 	layout->plain_cells = lappend(layout->plain_cells, create_cell(create_feed(layout, call), -1));
 	return llast(layout->plain_cells);
@@ -129,9 +118,8 @@ has_room(const SfoptLayer *layer, List *codes)
 	return true;
 }
 
-/* A cell that sees the rows whose subject has one of these codes. */
-SfoptCell *
-sfopt_layout_add_routed(SfoptLayout *layout, SfoptRouter *router, const SfoptCall *call, List *codes)
+static SfoptCell *
+add_routed_cell(SfoptLayout *layout, SfoptRouter *router, const SfoptCall *call, List *codes)
 {
 	SfoptCell *cell = create_cell(find_feed(layout, call), list_length(layout->pivot_cells));
 	SfoptLayer *layer = NULL;
@@ -156,6 +144,81 @@ sfopt_layout_add_routed(SfoptLayout *layout, SfoptRouter *router, const SfoptCal
 	return cell;
 }
 
+/* Returns false if the constant is NULL, or has no value because the plan is only explained. */
+bool
+sfopt_layout_evaluate(const SfoptLayout *layout, Expr *constant, Datum *value)
+{
+	ExprContext *econtext = layout->host->scratch->econtext;
+	bool isnull = true;
+
+	if (IsA(constant, Const))
+	{
+		*value = ((Const *) constant)->constvalue;
+		return !((Const *) constant)->constisnull;
+	}
+	if (!(econtext->ecxt_estate->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		*value = ExecEvalExpr(ExecInitExpr(constant, NULL), econtext, &isnull);
+	return !isnull;
+}
+
+static List *
+add_code(List *codes, SfoptRouter *router, Datum value, Oid type)
+{
+	int code = sfopt_dictionary_add(router->dictionary, value, getBaseType(type));
+
+	return code >= 0 ? lappend_int(codes, code) : codes;
+}
+
+static List *
+codes_of(const SfoptLayout *layout, SfoptRouter *router, const SfoptCall *call)
+{
+	List *codes = call->matches_null ? list_make1_int(SFOPT_CODE_NULL) : NIL;
+	ListCell *item;
+	Datum value;
+
+	foreach(item, call->values)
+		if (sfopt_layout_evaluate(layout, lfirst(item), &value))
+			codes = add_code(codes, router, value, exprType(lfirst(item)));
+	foreach(item, call->arrays)
+	{
+		ArrayType *array;
+		ArrayIterator iterator;
+		bool isnull;
+
+		if (!sfopt_layout_evaluate(layout, lfirst(item), &value))
+			continue;
+		array = DatumGetArrayTypeP(value);
+		iterator = array_create_iterator(array, 0, NULL);
+		while (array_iterate(iterator, &value, &isnull))
+			if (!isnull)
+				codes = add_code(codes, router, value, ARR_ELEMTYPE(array));
+	}
+	return codes;
+}
+
+/* Adds a cell that sees the rows that the call's pivot gives it, or all rows if it has none. */
+SfoptCell *
+sfopt_layout_add(SfoptLayout *layout, const SfoptCall *call)
+{
+	SfoptRouter *router;
+
+	if (call->pivot == NULL)
+		return add_plain_cell(layout, call);
+	router = sfopt_layout_router(layout, call->pivot);
+	return add_routed_cell(layout, router, call, codes_of(layout, router, call));
+}
+
+/* A cell that counts the rows of a group, or those that pass a filter. */
+SfoptCell *
+sfopt_layout_row_count(SfoptLayout *layout, Expr *filter)
+{
+	if (filter != NULL)
+		return sfopt_layout_add(layout, sfopt_count_call(filter));
+	if (layout->row_count == NULL)
+		layout->row_count = sfopt_layout_add(layout, sfopt_count_call(NULL));
+	return layout->row_count;
+}
+
 static Size
 place_cells(List *cells, Size offset)
 {
@@ -166,7 +229,7 @@ place_cells(List *cells, Size offset)
 		SfoptCell *cell = lfirst(item);
 
 		cell->offset = offset;
-		offset += MAXALIGN(cell->kernel->class->state_size);
+		offset += MAXALIGN(cell->kernel->state_size);
 	}
 	return offset;
 }

@@ -12,7 +12,7 @@
 #ifndef SFOPT_LAYOUT_H
 #define SFOPT_LAYOUT_H
 
-#include "aggregate/dictionary.h"
+#include "group/dictionary.h"
 #include "aggregate/pivot.h"
 #include "batch/expr.h"
 
@@ -61,6 +61,7 @@ typedef struct SfoptLayout
 	List *routers;
 	List *plain_cells;
 	List *pivot_cells; /* by bit */
+	SfoptCell *row_count;
 	int max_args;
 
 	/* Set by sfopt_layout_finish(). */
@@ -72,8 +73,9 @@ typedef struct SfoptLayout
 
 extern SfoptLayout *sfopt_layout_create(SfoptKernelHost *host, SfoptEvaluator *evaluator);
 extern SfoptRouter *sfopt_layout_router(SfoptLayout *layout, const SfoptPivot *pivot);
-extern SfoptCell *sfopt_layout_add_plain(SfoptLayout *layout, const SfoptCall *call);
-extern SfoptCell *sfopt_layout_add_routed(SfoptLayout *layout, SfoptRouter *router, const SfoptCall *call, List *codes);
+extern SfoptCell *sfopt_layout_add(SfoptLayout *layout, const SfoptCall *call);
+extern SfoptCell *sfopt_layout_row_count(SfoptLayout *layout, Expr *filter);
+extern bool sfopt_layout_evaluate(const SfoptLayout *layout, Expr *constant, Datum *value);
 extern void sfopt_layout_finish(SfoptLayout *layout);
 
 /* routing.c */
@@ -99,9 +101,16 @@ sfopt_cell_state(const SfoptLayout *layout, char *state, const SfoptCell *cell)
 	if (!sfopt_cell_is_used(layout, state, cell))
 	{
 		sfopt_cell_bitmap(layout, state)[cell->bit / 64] |= UINT64CONST(1) << (cell->bit % 64);
-		memset(state + cell->offset, 0, cell->kernel->class->state_size);
+		memset(state + cell->offset, 0, cell->kernel->state_size);
 	}
 	return state + cell->offset;
+}
+
+/* The value of a cell that counts, if there is one. */
+static inline int64
+sfopt_cell_count(const SfoptLayout *layout, char *state, const SfoptCell *cell)
+{
+	return cell != NULL && sfopt_cell_is_used(layout, state, cell) ? *(int64 *) (state + cell->offset) : 0;
 }
 
 #endif

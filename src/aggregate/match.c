@@ -18,6 +18,7 @@
 /* In operator calls, of which stock charges one for each key and each aggregate. */
 #define KEY_COST 0.4
 #define KERNEL_COST 0.15
+#define VALUES_KERNEL_COST 0.8
 #define STOCK_KERNEL_COST 0.9
 #define DEFERRED_KERNEL_COST 3.0
 #define RESULT_COST 0.1
@@ -25,9 +26,19 @@
 /* Evaluating an expression for a batch, relative to stock. */
 #define EXPRESSION_FACTOR 0.7
 
+/* With no outer query passing values in, any parameter comes from a subquery that runs once. */
+static bool
+has_fixed_params(const PlannerInfo *root)
+{
+	while ((root = root->parent_root) != NULL)
+		if (root->plan_params != NIL || root->hasRecursion)
+			return false;
+	return true;
+}
+
 /* Sets calls to one for each distinct aggregate. */
 static SfoptReason
-find_calls(List *exprs, List **calls)
+find_calls(List *exprs, bool fixed_params, List **calls)
 {
 	Bitmapset *seen = NULL;
 	ListCell *item;
@@ -43,9 +54,9 @@ find_calls(List *exprs, List **calls)
 			continue;
 		if (contain_volatile_functions((Node *) aggref))
 			return "an aggregate has a volatile argument";
-		call = sfopt_call_create(aggref);
+		call = sfopt_call_create(aggref, fixed_params);
 		if (call->kernel == NULL)
-			return "an ordered-set aggregate needs its own sort";
+			return "an ordered-set aggregate is not a percentile or mode";
 		seen = bms_add_member(seen, aggref->aggno);
 		*calls = lappend(*calls, call);
 	}
@@ -55,24 +66,32 @@ find_calls(List *exprs, List **calls)
 static bool
 is_conditional(const SfoptCall *call)
 {
-	return call->pivot != NULL || call->filter != NULL || (call->args != NIL && IsA(linitial(call->args), CaseExpr));
+	return call->pivot != NULL || call->form == SFOPT_FORM_ARRAY || call->filter != NULL || (call->args != NIL && IsA(linitial(call->args), CaseExpr));
 }
 
 static SfoptReason
 check_settings(List *calls)
 {
+	bool has_median = false;
+	bool has_pivot = false;
 	ListCell *item;
 
 	foreach(item, calls)
-		if (is_conditional(lfirst(item)))
-			return sfopt_enable_pivot ? NULL : "sfopt.enable_pivot is off";
-	return sfopt_enable_aggregate ? NULL : "sfopt.enable_aggregate is off";
+	{
+		has_median |= ((SfoptCall *) lfirst(item))->kernel == &sfopt_values_kernel;
+		has_pivot |= is_conditional(lfirst(item));
+	}
+	if (has_median && !sfopt_enable_median)
+		return "sfopt.enable_median is off";
+	if (has_pivot && !sfopt_enable_pivot)
+		return "sfopt.enable_pivot is off";
+	return has_median || has_pivot || sfopt_enable_aggregate ? NULL : "sfopt.enable_aggregate is off";
 }
 
 static bool
 is_sorted(const SfoptCall *call)
 {
-	return call->aggref->aggorder != NIL || call->aggref->aggdistinct != NIL;
+	return call->kernel == &sfopt_deferred_kernel && (call->aggref->aggorder != NIL || call->aggref->aggdistinct != NIL);
 }
 
 static Cost
@@ -92,7 +111,9 @@ add_call_costs(PlannerInfo *root, const SfoptCall *call, SfoptOffer *offer)
 	double group_size = reach * offer->input->cheapest_total_path->rows / offer->groups;
 	double operators = KERNEL_COST;
 
-	if (call->kernel->is_stock)
+	if (call->kernel == &sfopt_values_kernel)
+		operators = VALUES_KERNEL_COST;
+	else if (call->kernel->is_stock)
 		operators = call->kernel == &sfopt_deferred_kernel ? DEFERRED_KERNEL_COST : STOCK_KERNEL_COST;
 	offer->cost_per_input_row += reach * (operators * cpu_operator_cost + expression_cost(root, list_make2(call->filter, call->args)));
 	offer->cost_per_output_row += RESULT_COST * cpu_operator_cost;
@@ -107,6 +128,7 @@ add_call_costs(PlannerInfo *root, const SfoptCall *call, SfoptOffer *offer)
 SfoptReason
 sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, GroupPathExtraData *extra)
 {
+	bool fixed_params = has_fixed_params(root);
 	SfoptOffer offer = {
 		.methods = &sfopt_aggregate_methods,
 		.input = input,
@@ -114,7 +136,7 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 		.target = output->reltarget,
 		.keys = sfopt_group_clause(root),
 		.quals = (List *) extra->havingQual,
-		.feature_items = list_make1(makeBoolean(root->parse->groupClause != NIL)),
+		.feature_items = list_make2(makeBoolean(root->parse->groupClause != NIL), makeBoolean(fixed_params)),
 		.parallel_ok = output->consider_parallel,
 	};
 	List *calls = NIL;
@@ -127,7 +149,7 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 	if (IS_OTHER_REL(input))
 		return "the input is a single partition";
 	if ((reason = sfopt_check_input(root, input, output)) != NULL || (reason = sfopt_check_keys(offer.keys)) != NULL ||
-		(reason = find_calls(list_concat_copy(offer.target->exprs, offer.quals), &calls)) != NULL)
+		(reason = find_calls(list_concat_copy(offer.target->exprs, offer.quals), fixed_params, &calls)) != NULL)
 		return reason;
 	pivots = sfopt_find_pivots(calls);
 	if ((reason = check_settings(calls)) != NULL)

@@ -55,45 +55,6 @@ typedef struct Assumption
 	List *tests; /* out: those that were met */
 } Assumption;
 
-SfoptCall *
-sfopt_call_create(Aggref *aggref)
-{
-	SfoptCall *call = palloc0(sizeof(SfoptCall));
-	ListCell *cell;
-
-	call->aggref = aggref;
-	call->kernel = sfopt_choose_kernel(aggref);
-	call->filter = aggref->aggfilter;
-	foreach(cell, aggref->args)
-		call->args = lappend(call->args, lfirst_node(TargetEntry, cell)->expr);
-	return call;
-}
-
-static Expr *
-without_relabel(Expr *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = ((RelabelType *) expr)->arg;
-	return expr;
-}
-
-/* Is its value known when execution starts, and can getting it not fail? */
-static bool
-is_constant(Expr *expr)
-{
-	ListCell *cell;
-
-	expr = without_relabel(expr);
-	if (IsA(expr, ArrayExpr) && !((ArrayExpr *) expr)->multidims)
-	{
-		foreach(cell, ((ArrayExpr *) expr)->elements)
-			if (!is_constant(lfirst(cell)))
-				return false;
-		return true;
-	}
-	return IsA(expr, Const) || (IsA(expr, Param) && ((Param *) expr)->paramkind == PARAM_EXTERN);
-}
-
 static bool
 may_hold_null(const Test *test)
 {
@@ -123,21 +84,25 @@ hashable_equality(Oid opno, Expr *subject, int subject_side, Oid collation)
 	return opno;
 }
 
+bool
+sfopt_same_pivot(const SfoptPivot *a, const SfoptPivot *b)
+{
+	return a->equality == b->equality && a->collation == b->collation &&
+		   equal(sfopt_strip_relabel(a->subject), sfopt_strip_relabel(b->subject));
+}
+
 static SfoptPivot *
 find_pivot(List **pivots, Expr *subject, Oid equality, Oid collation)
 {
+	SfoptPivot wanted = {.subject = subject, .equality = equality, .collation = collation};
 	SfoptPivot *pivot;
 
 	for (int i = list_length(*pivots) - 1; i >= 0; i--)
-	{
-		pivot = list_nth(*pivots, i);
-		if (pivot->equality == equality && pivot->collation == collation &&
-			equal(without_relabel(pivot->subject), without_relabel(subject)))
-			return pivot;
-	}
-	pivot = palloc0(sizeof(SfoptPivot));
-	*pivot = (SfoptPivot){.subject = subject, .equality = equality, .collation = collation};
-	pivot->always_evaluated = IsA(without_relabel(subject), Var);
+		if (sfopt_same_pivot(list_nth(*pivots, i), &wanted))
+			return list_nth(*pivots, i);
+	pivot = palloc(sizeof(SfoptPivot));
+	*pivot = wanted;
+	pivot->always_evaluated = IsA(sfopt_strip_relabel(subject), Var);
 	*pivots = lappend(*pivots, pivot);
 	return pivot;
 }
@@ -158,9 +123,9 @@ as_test(Expr *expr, List **pivots)
 	args = is_array ? ((ScalarArrayOpExpr *) expr)->args : ((OpExpr *) expr)->args;
 	if (list_length(args) != 2)
 		return NULL;
-	side = !is_array && is_constant(linitial(args));
+	side = !is_array && sfopt_is_constant(linitial(args));
 	subject = list_nth(args, side);
-	if (!is_constant(list_nth(args, !side)) || !contain_var_clause((Node *) subject))
+	if (!sfopt_is_constant(list_nth(args, !side)) || !contain_var_clause((Node *) subject))
 		return NULL;
 
 	collation = exprInputCollation((Node *) expr);
@@ -364,9 +329,9 @@ effect_of_row(const SfoptCall *call, Assumption *assumption)
 	if (argument == NULL || !IsA(argument, Const))
 		return NULL;
 	if (is_null(argument))
-		return sfopt_ignores_nulls(call->aggref) ? (Expr *) makeBoolConst(false, true) : NULL;
+		return call->ignores_nulls ? (Expr *) makeBoolConst(false, true) : NULL;
 	if (call->filter != NULL || list_length(call->args) != 1 || call->kernel->repetition == NULL ||
-		call->kernel->repetition(call->aggref, ((Const *) argument)->constvalue) == SFOPT_REPEAT_IMPOSSIBLE)
+		call->kernel->repetition(&call->spec, ((Const *) argument)->constvalue) == SFOPT_REPEAT_IMPOSSIBLE)
 		return NULL;
 	return argument;
 }
@@ -426,6 +391,8 @@ join_best_pivot(const SfoptCall *call, List *tests, List **pivots)
 	List *tried = NIL;
 	ListCell *cell;
 
+	if (call->form == SFOPT_FORM_RATIO || call->form == SFOPT_FORM_ARRAY)
+		return NULL;
 	foreach(cell, tests)
 	{
 		SfoptPivot *pivot = ((Test *) lfirst(cell))->pivot;
@@ -444,7 +411,7 @@ join_best_pivot(const SfoptCall *call, List *tests, List **pivots)
 static bool
 is_worthwhile(const SfoptPivot *pivot)
 {
-	Expr *subject = without_relabel(pivot->subject);
+	Expr *subject = sfopt_strip_relabel(pivot->subject);
 	bool is_cheap = IsA(subject, Var) && sfopt_ordinal_kind(exprType((Node *) subject)) != SFOPT_ORDINAL_NONE;
 
 	return pivot->ncalls >= (is_cheap ? MIN_ORDINAL_CALLS : MIN_OTHER_CALLS);

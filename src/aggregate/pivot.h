@@ -7,10 +7,10 @@
 #ifndef SFOPT_PIVOT_H
 #define SFOPT_PIVOT_H
 
-#include "aggregate/kernel.h"
+#include "aggregate/call.h"
 
 /* An expression that several aggregates compare with constants. */
-typedef struct SfoptPivot
+struct SfoptPivot
 {
 	Expr *subject;
 	Oid equality; /* between two values of the subject's type */
@@ -20,28 +20,9 @@ typedef struct SfoptPivot
 	/* For choosing among pivots. */
 	bool always_evaluated;
 	Bitmapset *constants_seen; /* by hash */
-} SfoptPivot;
+};
 
-/* One aggregate. */
-typedef struct SfoptCall
-{
-	Aggref *aggref;
-	const SfoptKernelClass *kernel;
-	List *args;
-	Expr *filter;
-
-	/*
-	 * With a pivot, the above applies only to rows whose subject is among the
-	 * constants: Consts and Params, each a value or an array of values.
-	 */
-	SfoptPivot *pivot;
-	List *values;
-	List *arrays;
-	Const *otherwise;		 /* the argument for all other rows, or NULL if they do not count */
-	bool skips_null_subject; /* "all other rows" leaves out those with a NULL subject */
-} SfoptCall;
-
-extern SfoptCall *sfopt_call_create(Aggref *aggref);
+extern bool sfopt_same_pivot(const SfoptPivot *a, const SfoptPivot *b);
 extern List *sfopt_find_pivots(List *calls);
 
 #endif

@@ -9,11 +9,7 @@
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
 #include "port/pg_bitutils.h"
-#include "utils/array.h"
-#include "utils/lsyscache.h"
 
 #include "aggregate/results.h"
 
@@ -45,8 +41,6 @@ struct SfoptResults
 	bool *default_nulls;
 };
 
-static const SfoptCall count_rows = {.kernel = &sfopt_count_kernel};
-
 SfoptResults *
 sfopt_results_create(SfoptLayout *layout, int ncolumns)
 {
@@ -57,56 +51,17 @@ sfopt_results_create(SfoptLayout *layout, int ncolumns)
 	return results;
 }
 
-/* Returns false if the constant is NULL, or has no value because the plan is only explained. */
-static bool
-evaluate_constant(const SfoptLayout *layout, Expr *constant, Datum *value)
+/* Counts the rows that reach a call of a pivot, or else those with a NULL subject. */
+static SfoptCell *
+add_counter(SfoptLayout *layout, const SfoptCall *call, bool of_nulls)
 {
-	ExprContext *econtext = layout->host->scratch->econtext;
-	bool isnull = true;
+	SfoptCall *counter = sfopt_count_call(NULL);
 
-	if (IsA(constant, Const))
-	{
-		*value = ((Const *) constant)->constvalue;
-		return !((Const *) constant)->constisnull;
-	}
-	if (!(econtext->ecxt_estate->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		*value = ExecEvalExpr(ExecInitExpr(constant, NULL), econtext, &isnull);
-	return !isnull;
-}
-
-static List *
-add_code(List *codes, SfoptRouter *router, Datum value, Oid type)
-{
-	int code = sfopt_dictionary_add(router->dictionary, value, getBaseType(type));
-
-	return code >= 0 ? lappend_int(codes, code) : codes;
-}
-
-static List *
-codes_of(const SfoptLayout *layout, SfoptRouter *router, const SfoptCall *call)
-{
-	List *codes = NIL;
-	ListCell *item;
-	Datum value;
-
-	foreach(item, call->values)
-		if (evaluate_constant(layout, lfirst(item), &value))
-			codes = add_code(codes, router, value, exprType(lfirst(item)));
-	foreach(item, call->arrays)
-	{
-		ArrayType *array;
-		ArrayIterator iterator;
-		bool isnull;
-
-		if (!evaluate_constant(layout, lfirst(item), &value))
-			continue;
-		array = DatumGetArrayTypeP(value);
-		iterator = array_create_iterator(array, 0, NULL);
-		while (array_iterate(iterator, &value, &isnull))
-			if (!isnull)
-				codes = add_code(codes, router, value, ARR_ELEMTYPE(array));
-	}
-	return codes;
+	counter->pivot = call->pivot;
+	counter->values = of_nulls ? NIL : call->values;
+	counter->arrays = of_nulls ? NIL : call->arrays;
+	counter->matches_null = of_nulls;
+	return sfopt_layout_add(layout, counter);
 }
 
 /* Lays out the cells for a call, whose value will go to the given column. */
@@ -115,32 +70,28 @@ sfopt_results_add(SfoptResults *results, const SfoptCall *call, int column)
 {
 	SfoptLayout *layout = results->layout;
 	Output *result = palloc0(sizeof(Output));
-	SfoptRouter *router;
-	List *codes;
 
 	result->column = column;
+	result->cell = sfopt_layout_add(layout, call);
 	if (call->pivot == NULL)
-	{
-		result->cell = sfopt_layout_add_plain(layout, call);
 		results->plain = lappend(results->plain, result);
-		return;
-	}
-
-	router = sfopt_layout_router(layout, call->pivot);
-	codes = codes_of(layout, router, call);
-	result->cell = sfopt_layout_add_routed(layout, router, call, codes);
-	results->routed = lappend(results->routed, result);
+	else
+		results->routed = lappend(results->routed, result);
 	if (call->otherwise == NULL)
 		return;
 
 	result->otherwise = call->otherwise->constvalue;
-	result->repetition = call->kernel->repetition(call->aggref, result->otherwise);
-	result->hits = sfopt_layout_add_routed(layout, router, &count_rows, codes);
-	if (results->rows == NULL)
-		results->rows = sfopt_layout_add_plain(layout, &count_rows);
-	if (call->skips_null_subject && router->null_count == NULL)
-		router->null_count = sfopt_layout_add_routed(layout, router, &count_rows, list_make1_int(SFOPT_CODE_NULL));
-	result->null_subjects = call->skips_null_subject ? router->null_count : NULL;
+	result->repetition = call->kernel->repetition(&call->spec, result->otherwise);
+	result->hits = add_counter(layout, call, false);
+	results->rows = sfopt_layout_row_count(layout, NULL);
+	if (call->skips_null_subject)
+	{
+		SfoptRouter *router = sfopt_layout_router(layout, call->pivot);
+
+		if (router->null_count == NULL)
+			router->null_count = add_counter(layout, call, true);
+		result->null_subjects = router->null_count;
+	}
 }
 
 /* Computes the value of a cell that saw no row of a group that has some. */
@@ -150,7 +101,7 @@ compute_default(SfoptResults *results, const Output *result)
 	SfoptKernel *kernel = result->cell->kernel;
 	SfoptKernelHost lasting = {.memory = CurrentMemoryContext};
 	SfoptKernel copy = *kernel;
-	void *state = palloc0(kernel->class->state_size);
+	void *state = palloc0(kernel->state_size);
 
 	copy.host = &lasting;
 	if (result->repetition == SFOPT_REPEAT_ONCE)
@@ -158,14 +109,13 @@ compute_default(SfoptResults *results, const Output *result)
 	results->default_values[result->column] = kernel->class->finish(&copy, state, &results->default_nulls[result->column]);
 }
 
-/* Call after the last sfopt_results_add().  This finishes the layout too. */
+/* Call when the layout is finished. */
 void
 sfopt_results_complete(SfoptResults *results)
 {
 	SfoptLayout *layout = results->layout;
 	ListCell *item;
 
-	sfopt_layout_finish(layout);
 	results->by_bit = palloc0(list_length(layout->pivot_cells) * sizeof(Output *));
 	results->with_result = palloc0(layout->bitmap_words * sizeof(uint64));
 	results->without_default = palloc0(layout->bitmap_words * sizeof(uint64));
@@ -174,7 +124,9 @@ sfopt_results_complete(SfoptResults *results)
 	foreach(item, results->routed)
 	{
 		Output *result = lfirst(item);
-		int bit = result->cell->bit;
+
+		/* With an ELSE, a row that a kernel ignores still makes a difference. */
+		int bit = (result->hits != NULL ? result->hits : result->cell)->bit;
 
 		results->by_bit[bit] = result;
 		results->with_result[bit / 64] |= UINT64CONST(1) << (bit % 64);
@@ -187,19 +139,13 @@ sfopt_results_complete(SfoptResults *results)
 	}
 }
 
-static inline int64
-count_in(const SfoptLayout *layout, char *state, const SfoptCell *cell)
-{
-	return cell != NULL && sfopt_cell_is_used(layout, state, cell) ? *(int64 *) (state + cell->offset) : 0;
-}
-
 static void
 add_otherwise(const SfoptResults *results, const Output *result, char *state, void *cell_state)
 {
 	const SfoptLayout *layout = results->layout;
 	SfoptKernel *kernel = result->cell->kernel;
 	int64 *hits = sfopt_cell_state(layout, state, result->hits);
-	int64 misses = count_in(layout, state, results->rows) - *hits - count_in(layout, state, result->null_subjects);
+	int64 misses = sfopt_cell_count(layout, state, results->rows) - *hits - sfopt_cell_count(layout, state, result->null_subjects);
 
 	if (misses == 0)
 		return;
@@ -232,8 +178,8 @@ defaults_apply(const SfoptResults *results, char *state)
 	if (results->rows == NULL)
 		return true;
 	foreach(item, results->layout->routers)
-		if (count_in(results->layout, state, results->rows) ==
-			count_in(results->layout, state, ((SfoptRouter *) lfirst(item))->null_count))
+		if (sfopt_cell_count(results->layout, state, results->rows) ==
+			sfopt_cell_count(results->layout, state, ((SfoptRouter *) lfirst(item))->null_count))
 			return false;
 	return true;
 }

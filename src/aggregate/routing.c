@@ -57,7 +57,7 @@ open_cells(const Routing *routing, SfoptCell *const *cells, SfoptSelection rows,
 static void
 feed_cells(const Routing *routing, const SfoptFeed *feed, SfoptCell *const *cells, SfoptSelection rows)
 {
-	Size size = feed->kernel->class->state_size;
+	Size size = feed->kernel->state_size;
 	uint16 storage[SFOPT_BATCH_ROWS];
 	char *targets[SFOPT_BATCH_ROWS];
 

@@ -142,7 +142,7 @@ sfopt_export_states(const SfoptLayout *layout, SfoptGrouper *grouper)
 
 		/* Between two groups nothing points into the scratch memory. */
 		if (exporter.group % 64 == 0)
-			MemoryContextReset(grouper->scratch->memory);
+			sfopt_scratch_release(grouper->scratch);
 		start_parcel(&exporter);
 		for (int number = -1; (number = next_used_cell(layout, state, number)) >= 0;)
 		{

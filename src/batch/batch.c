@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "executor/executor.h"
 #include "utils/memutils.h"
 
@@ -28,7 +29,7 @@ sfopt_batch_init(void)
 SfoptScratch *
 sfopt_scratch_create(EState *estate)
 {
-	SfoptScratch *scratch = palloc(sizeof(SfoptScratch));
+	SfoptScratch *scratch = palloc0(sizeof(SfoptScratch));
 
 	scratch->econtext = CreateExprContext(estate);
 	scratch->memory = scratch->econtext->ecxt_per_tuple_memory;
@@ -36,17 +37,37 @@ sfopt_scratch_create(EState *estate)
 	return scratch;
 }
 
+/* Frees the memory in the middle of a batch's work. */
+void
+sfopt_scratch_release(SfoptScratch *scratch)
+{
+	scratch->peak = Max(scratch->peak, MemoryContextMemAllocated(scratch->memory, true));
+	MemoryContextReset(scratch->memory);
+}
+
 /* Forgets the last batch, and sizes the next by what that one took. */
 void
 sfopt_scratch_reset(SfoptScratch *scratch)
 {
-	Size used = MemoryContextMemAllocated(scratch->memory, true);
-
-	if (used > SCRATCH_TARGET)
-		scratch->row_limit = Max(1, (int) (scratch->row_limit * SCRATCH_TARGET / used));
-	else if (used <= SCRATCH_TARGET / 2)
+	sfopt_scratch_release(scratch);
+	if (scratch->peak > SCRATCH_TARGET)
+		scratch->row_limit = Max(1, (int) (scratch->row_limit * SCRATCH_TARGET / scratch->peak));
+	else if (scratch->peak <= SCRATCH_TARGET / 2)
 		scratch->row_limit = Min(SFOPT_BATCH_ROWS, scratch->row_limit * 2);
-	MemoryContextReset(scratch->memory);
+	scratch->peak = 0;
+}
+
+/* How many of the first rows, at least one, a batch can take if it has to detoast them. */
+int
+sfopt_rows_within_bulk(SfoptColumn varlenas, int nrows)
+{
+	Size bulk = 0;
+
+	for (int row = 0; row < nrows; row++)
+		if (!varlenas.nulls[row] && unlikely(!sfopt_is_inline(DatumGetPointer(varlenas.values[row]))) &&
+			(bulk += toast_raw_datum_size(varlenas.values[row])) > SCRATCH_TARGET)
+			return row + 1;
+	return nrows;
 }
 
 /* The rows that are not in subset.  out may be the storage of rows. */

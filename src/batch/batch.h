@@ -49,6 +49,7 @@ typedef struct SfoptScratch
 	ExprContext *econtext;
 	MemoryContext memory;
 	int row_limit; /* the most rows that the next batch may have */
+	Size peak;	   /* since the last batch began */
 } SfoptScratch;
 
 extern const bool sfopt_no_nulls[SFOPT_BATCH_ROWS];
@@ -56,7 +57,9 @@ extern uint16 sfopt_row_numbers[SFOPT_BATCH_ROWS];
 
 extern void sfopt_batch_init(void);
 extern SfoptScratch *sfopt_scratch_create(EState *estate);
+extern void sfopt_scratch_release(SfoptScratch *scratch);
 extern void sfopt_scratch_reset(SfoptScratch *scratch);
+extern int sfopt_rows_within_bulk(SfoptColumn varlenas, int nrows);
 extern SfoptSelection sfopt_selection_minus(SfoptSelection rows, SfoptSelection subset, uint16 *out);
 extern SfoptSelection sfopt_select_nulls(SfoptColumn column, bool isnull, SfoptSelection rows, uint16 *out);
 

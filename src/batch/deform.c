@@ -83,11 +83,13 @@ decode_fixed(const Attribute *attribute, const char *const *cursors, Size offset
 		read_fixed(cursors, offset, nrows, true, attribute->length, values);
 }
 
-static void
+/* Returns whether all values are short, and so not toasted. */
+static bool
 decode_varlena(const Attribute *attribute, const char **cursors, Size offset, int nrows)
 {
 	int alignment = attribute->alignment;
 	Datum *values = attribute->vector != NULL ? attribute->vector->values : NULL;
+	bool all_short = true;
 
 	for (int row = 0; row < nrows; row++)
 	{
@@ -95,8 +97,15 @@ decode_varlena(const Attribute *attribute, const char **cursors, Size offset, in
 
 		if (values != NULL)
 			values[row] = PointerGetDatum(value);
-		cursors[row] = value + VARSIZE_ANY(value);
+		if (likely(VARATT_IS_SHORT(value) && !VARATT_IS_EXTERNAL(value)))
+			cursors[row] = value + VARSIZE_SHORT(value);
+		else
+		{
+			cursors[row] = value + VARSIZE_ANY(value);
+			all_short = false;
+		}
 	}
+	return all_short;
 }
 
 /* Handles any type, NULLs, and tuples that end before this column. */
@@ -166,7 +175,10 @@ start_tuples(SfoptDeformer *deformer, const HeapTupleHeader *tuples, int nrows, 
 	return stored;
 }
 
-/* Fills in the wanted columns of batch.  By-reference values point into the tuples. */
+/*
+ * Fills in the wanted columns of batch, and cuts it short if they are bulky.
+ * By-reference values point into the tuples.
+ */
 void
 sfopt_deform(SfoptDeformer *deformer, const HeapTupleHeader *tuples, SfoptBatch *batch)
 {
@@ -185,13 +197,14 @@ sfopt_deform(SfoptDeformer *deformer, const HeapTupleHeader *tuples, SfoptBatch 
 	{
 		const Attribute *attribute = &deformer->attributes[i];
 		bool irregular = i >= stored || att_isnull(i, complete) || attribute->length < -1;
+		bool may_be_toasted = attribute->length == -1;
 
 		if (irregular || attribute->length == -1)
 		{
 			if (irregular)
 				decode_general(attribute, i, tuples, cursors, offset, nrows);
 			else
-				decode_varlena(attribute, cursors, offset, nrows);
+				may_be_toasted = !decode_varlena(attribute, cursors, offset, nrows);
 			offset = 0;
 			alignment = 1;
 		}
@@ -209,7 +222,10 @@ sfopt_deform(SfoptDeformer *deformer, const HeapTupleHeader *tuples, SfoptBatch 
 				decode_fixed(attribute, cursors, offset, nrows);
 			offset += attribute->length;
 		}
-		if (attribute->vector != NULL)
-			batch->columns[i] = sfopt_vector_column(attribute->vector, irregular);
+		if (attribute->vector == NULL)
+			continue;
+		batch->columns[i] = sfopt_vector_column(attribute->vector, irregular);
+		if (may_be_toasted)
+			batch->nrows = nrows = sfopt_rows_within_bulk(batch->columns[i], nrows);
 	}
 }

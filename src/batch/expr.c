@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 
 #include "batch/expr.h"
+#include "batch/shortcut.h"
 
 typedef struct ColumnExpr
 {
@@ -41,6 +42,7 @@ typedef struct CallExpr
 	SfoptExpr base;
 	List *args;
 	SfoptColumn *arg_columns;
+	SfoptShortcut shortcut;
 	FmgrInfo function;
 	FunctionCallInfo call;
 	int16 length;
@@ -91,6 +93,27 @@ sfopt_check_execute(Oid function, Oid role)
 }
 
 static bool
+check_function(Oid function, void *context)
+{
+	sfopt_check_execute(function, GetUserId());
+	return false;
+}
+
+static bool
+check_functions(Node *node, void *context)
+{
+	return node != NULL &&
+		   (check_functions_in_node(node, check_function, NULL) || expression_tree_walker(node, check_functions, NULL));
+}
+
+/* Checks all calls in an expression, for one that will not run as it is written. */
+void
+sfopt_check_functions(Node *expr)
+{
+	check_functions(expr, NULL);
+}
+
+static bool
 collect_columns(Node *node, Bitmapset **columns)
 {
 	if (node == NULL)
@@ -106,6 +129,31 @@ sfopt_expr_columns(Node *expr, Bitmapset *columns)
 {
 	collect_columns(expr, &columns);
 	return columns;
+}
+
+Expr *
+sfopt_strip_relabel(Expr *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = ((RelabelType *) expr)->arg;
+	return expr;
+}
+
+/* Is its value known when execution starts, and can getting it not fail? */
+bool
+sfopt_is_constant(Expr *expr)
+{
+	ListCell *cell;
+
+	expr = sfopt_strip_relabel(expr);
+	if (IsA(expr, ArrayExpr) && !((ArrayExpr *) expr)->multidims)
+	{
+		foreach(cell, ((ArrayExpr *) expr)->elements)
+			if (!sfopt_is_constant(lfirst(cell)))
+				return false;
+		return true;
+	}
+	return IsA(expr, Const) || (IsA(expr, Param) && ((Param *) expr)->paramkind == PARAM_EXTERN);
 }
 
 static SfoptColumn
@@ -150,11 +198,12 @@ evaluate_invariant(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows
 {
 	StockExpr *expr = (StockExpr *) base;
 	Datum *values = base->result->values;
-	bool isnull = false;
-	Datum value = 0;
+	bool isnull;
+	Datum value;
 
-	if (rows.count > 0)
-		value = ExecEvalExpr(expr->state, expr->evaluator->scratch->econtext, &isnull);
+	if (rows.count == 0)
+		return sfopt_vector_column(base->result, false);
+	value = ExecEvalExpr(expr->state, expr->evaluator->scratch->econtext, &isnull);
 	value = MakeExpandedObjectReadOnly(value, isnull, expr->length);
 	sfopt_foreach_row(row, rows)
 		values[row] = value;
@@ -181,6 +230,26 @@ compile_stock(SfoptEvaluator *evaluator, Expr *node, int number)
 	return &expr->base;
 }
 
+/* Shortcuts are for strict functions of one or two arguments. */
+static SfoptColumn
+evaluate_shortcut(CallExpr *expr, SfoptSelection rows)
+{
+	SfoptColumn first = expr->arg_columns[0];
+	SfoptColumn last = expr->arg_columns[expr->call->nargs - 1];
+	SfoptVector *result = expr->base.result;
+	bool has_nulls = sfopt_has_nulls(first) || sfopt_has_nulls(last);
+	uint16 storage[SFOPT_BATCH_ROWS];
+
+	if (has_nulls)
+	{
+		sfopt_foreach_row(row, rows)
+			result->nulls[row] = first.nulls[row] | last.nulls[row];
+		rows = sfopt_select_nulls(sfopt_vector_column(result, true), false, rows, storage);
+	}
+	expr->shortcut(&expr->function, first.values, last.values, rows, result->values);
+	return sfopt_vector_column(result, has_nulls);
+}
+
 static SfoptColumn
 evaluate_call(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
 {
@@ -190,6 +259,8 @@ evaluate_call(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
 
 	check_stack_depth();
 	sfopt_expr_evaluate_list(expr->args, batch, rows, expr->arg_columns);
+	if (expr->shortcut != NULL)
+		return evaluate_shortcut(expr, rows);
 	sfopt_foreach_row(row, rows)
 	{
 		bool null_argument = false;
@@ -229,6 +300,7 @@ compile_call(SfoptEvaluator *evaluator, Expr *node, Oid function, List *args, in
 	if (pgstat_track_functions > expr->function.fn_stats)
 		return compile_stock(evaluator, node, number);
 
+	expr->shortcut = sfopt_find_shortcut(function);
 	expr->args = sfopt_expr_compile_list(evaluator, args, number);
 	expr->arg_columns = palloc(nargs * sizeof(SfoptColumn));
 	expr->call = palloc0(SizeForFunctionCallInfo(nargs));
@@ -301,14 +373,11 @@ static SfoptExpr *
 compile_choice(SfoptEvaluator *evaluator, CaseExpr *node, int number)
 {
 	ChoiceExpr *expr = palloc0(sizeof(ChoiceExpr));
-	Expr *operand = node->arg;
 	List *results = NIL;
 	ListCell *cell;
 
 	/* Each arm would compute the operand anew, which only a column does for free. */
-	if (operand != NULL && IsA(operand, RelabelType))
-		operand = ((RelabelType *) operand)->arg;
-	if (operand != NULL && !IsA(operand, Var))
+	if (node->arg != NULL && !IsA(sfopt_strip_relabel(node->arg), Var))
 		return compile_stock(evaluator, (Expr *) node, number);
 	foreach(cell, node->args)
 		if (sfopt_case_condition(node, lfirst(cell)) == NULL)
@@ -335,8 +404,7 @@ SfoptExpr *
 sfopt_expr_compile(SfoptEvaluator *evaluator, Expr *expr, int first_register)
 {
 	check_stack_depth();
-	while (IsA(expr, RelabelType))
-		expr = ((RelabelType *) expr)->arg;
+	expr = sfopt_strip_relabel(expr);
 
 	if (IsA(expr, Var))
 	{

@@ -51,8 +51,11 @@ extern List *sfopt_expr_compile_list(SfoptEvaluator *evaluator, List *exprs, int
 extern void sfopt_expr_evaluate_list(List *exprs, const SfoptBatch *batch, SfoptSelection rows,
 									 SfoptColumn *out);
 extern Bitmapset *sfopt_expr_columns(Node *expr, Bitmapset *columns);
+extern Expr *sfopt_strip_relabel(Expr *expr);
+extern bool sfopt_is_constant(Expr *expr);
 extern Expr *sfopt_case_condition(CaseExpr *expr, CaseWhen *when);
 extern void sfopt_check_execute(Oid function, Oid role);
+extern void sfopt_check_functions(Node *expr);
 
 /* Call these with the scratch memory current. */
 static inline SfoptColumn

@@ -2,23 +2,14 @@
  * heap_scan.c
  *	  SfoptHeapScan, a sequential scan that hands its parent batches.
  *
- * It takes the place of a finished SeqScan plan, so the choice of partitions,
- * the order of the quals (security quals first) and the privilege checks are
- * stock's own.  The columns that the quals read are decoded for every tuple,
- * and the output columns only for the tuples that pass.
+ * The columns that the quals read are decoded for every tuple, and the output
+ * columns only for the tuples that pass.
  */
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "access/table.h"
-#include "access/tableam.h"
 #include "executor/executor.h"
-#include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
-#include "parser/parsetree.h"
 #include "utils/memutils.h"
 
 #include "batch/deform.h"
@@ -59,58 +50,12 @@ struct SfoptHeapScan
 	MemoryContext memory;
 	SfoptPages *pages;
 	Decoder *decoder;
-	int next_tuple;
+	int ready; /* the first of the pages' tuples that have passed the quals */
+	int nready;
+	int unfiltered;
 };
 
-static const CustomScanMethods plan_methods;
 static const CustomExecMethods exec_methods;
-
-static bool
-has_special_var(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var))
-		return ((Var *) node)->varattno <= 0;
-	return expression_tree_walker(node, has_special_var, context);
-}
-
-/* Can this table be read in batches, computing these quals and outputs? */
-bool
-sfopt_heap_scan_supports(PlannerInfo *root, Index scanrelid, List *exprs)
-{
-	Relation relation = table_open(planner_rt_fetch(scanrelid, root)->relid, NoLock);
-	bool is_heap = relation->rd_tableam == GetHeapamTableAmRoutine();
-
-	table_close(relation, NoLock);
-	return is_heap && !has_special_var((Node *) exprs, NULL) &&
-		   !contain_volatile_functions((Node *) exprs) && !contain_subplans((Node *) exprs);
-}
-
-/* Replaces the sequential scans that a batch source will read directly. */
-Plan *
-sfopt_heap_scan_substitute(PlannerInfo *root, Plan *plan)
-{
-	ListCell *cell;
-
-	if (IsA(plan, Append) && ((Append *) plan)->nasyncplans == 0)
-	{
-		foreach(cell, ((Append *) plan)->appendplans)
-			lfirst(cell) = sfopt_heap_scan_substitute(root, lfirst(cell));
-	}
-	else if (IsA(plan, SeqScan) &&
-			 sfopt_heap_scan_supports(root, ((Scan *) plan)->scanrelid, list_make2(plan->qual, plan->targetlist)))
-	{
-		CustomScan *scan = makeNode(CustomScan);
-
-		scan->scan = *(Scan *) plan;
-		NodeSetTag(scan, T_CustomScan);
-		scan->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
-		scan->methods = &plan_methods;
-		return &scan->scan.plan;
-	}
-	return plan;
-}
 
 SfoptHeapScan *
 sfopt_as_heap_scan(PlanState *node)
@@ -182,7 +127,7 @@ end_pass(SfoptHeapScan *scan)
 	scan->memory = NULL;
 	scan->pages = NULL;
 	scan->decoder = NULL;
-	scan->next_tuple = 0;
+	scan->nready = scan->unfiltered = 0;
 }
 
 static MemoryContext
@@ -204,24 +149,31 @@ sfopt_heap_scan_fetch(SfoptHeapScan *scan, const SfoptAddress *addresses, Size c
 	MemoryContextSwitchTo(caller);
 }
 
-/* Moves the tuples that pass the quals to the front, and returns their number. */
-static int
-filter_tuples(SfoptHeapScan *scan, HeapTupleHeader *tuples, SfoptAddress *addresses, int count)
+/* Takes the next tuples of the pages, and leaves those that pass the quals ready. */
+static void
+filter_tuples(SfoptHeapScan *scan, int limit)
 {
 	Decoder *decoder = scan->decoder;
+	HeapTupleHeader *tuples = scan->pages->tuples + scan->unfiltered;
+	SfoptAddress *addresses = scan->pages->addresses + scan->unfiltered;
 	uint16 storage[SFOPT_BATCH_ROWS];
-	SfoptSelection passed;
+	SfoptSelection passed = sfopt_all_rows(Min(scan->pages->ntuples - scan->unfiltered, limit));
 
-	decoder->attributes.nrows = count;
-	sfopt_deform(decoder->filter_deformer, tuples, &decoder->attributes);
-	passed = sfopt_filter_apply(decoder->filter, &decoder->attributes, sfopt_all_rows(count), storage);
-	for (int i = 0; i < passed.count; i++)
+	decoder->attributes.nrows = passed.count;
+	if (decoder->filter != NULL)
 	{
-		tuples[i] = tuples[passed.rows[i]];
-		addresses[i] = addresses[passed.rows[i]];
+		sfopt_deform(decoder->filter_deformer, tuples, &decoder->attributes);
+		passed = sfopt_filter_apply(decoder->filter, &decoder->attributes, sfopt_all_rows(decoder->attributes.nrows), storage);
+		for (int i = 0; i < passed.count; i++)
+		{
+			tuples[i] = tuples[passed.rows[i]];
+			addresses[i] = addresses[passed.rows[i]];
+		}
+		InstrCountFiltered1(scan, decoder->attributes.nrows - passed.count);
 	}
-	InstrCountFiltered1(scan, count - passed.count);
-	return passed.count;
+	scan->ready = scan->unfiltered;
+	scan->nready = passed.count;
+	scan->unfiltered += decoder->attributes.nrows;
 }
 
 /*
@@ -231,7 +183,6 @@ filter_tuples(SfoptHeapScan *scan, HeapTupleHeader *tuples, SfoptAddress *addres
 const SfoptAddress *
 sfopt_heap_scan_next(SfoptHeapScan *scan, SfoptScratch *scratch, const Bitmapset *columns, SfoptBatch *batch)
 {
-	HeapTupleHeader *tuples;
 	SfoptAddress *addresses;
 	Decoder *decoder;
 	ListCell *cell;
@@ -249,24 +200,24 @@ sfopt_heap_scan_next(SfoptHeapScan *scan, SfoptScratch *scratch, const Bitmapset
 	MemoryContextSwitchTo(scratch->memory);
 	decoder = scan->decoder;
 
-	if (scan->next_tuple == scan->pages->ntuples)
+	if (scan->nready == 0 && scan->unfiltered == scan->pages->ntuples)
 	{
-		scan->next_tuple = 0;
+		scan->unfiltered = 0;
 		if (!sfopt_pages_load(scan->pages))
 		{
 			end_pass(scan);
 			return NULL;
 		}
 	}
-	tuples = scan->pages->tuples + scan->next_tuple;
-	addresses = scan->pages->addresses + scan->next_tuple;
-	batch->nrows = Min(scan->pages->ntuples - scan->next_tuple, scratch->row_limit);
-	scan->next_tuple += batch->nrows;
+	if (scan->nready == 0)
+		filter_tuples(scan, scratch->row_limit);
 
-	if (decoder->filter != NULL)
-		batch->nrows = filter_tuples(scan, tuples, addresses, batch->nrows);
-	decoder->attributes.nrows = batch->nrows;
-	sfopt_deform(decoder->output_deformer, tuples, &decoder->attributes);
+	decoder->attributes.nrows = scan->nready;
+	sfopt_deform(decoder->output_deformer, scan->pages->tuples + scan->ready, &decoder->attributes);
+	batch->nrows = decoder->attributes.nrows;
+	addresses = scan->pages->addresses + scan->ready;
+	scan->ready += batch->nrows;
+	scan->nready -= batch->nrows;
 	foreach(cell, decoder->outputs)
 	{
 		column = bms_next_member(decoder->columns, column);
@@ -339,7 +290,7 @@ create_state(CustomScan *plan)
 	return (Node *) scan;
 }
 
-static const CustomScanMethods plan_methods = {
+const CustomScanMethods sfopt_heap_scan_methods = {
 	.CustomName = "SfoptHeapScan",
 	.CreateCustomScanState = create_state,
 };
@@ -355,9 +306,3 @@ static const CustomExecMethods exec_methods = {
 	.ReInitializeDSMCustomScan = initialize_shared,
 	.InitializeWorkerCustomScan = attach_shared,
 };
-
-void
-sfopt_heap_scan_register(void)
-{
-	RegisterCustomScanMethods(&plan_methods);
-}

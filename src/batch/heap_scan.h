@@ -5,16 +5,15 @@
 #ifndef SFOPT_HEAP_SCAN_H
 #define SFOPT_HEAP_SCAN_H
 
+#include "nodes/extensible.h"
+
 #include "batch/pages.h"
 
 typedef struct SfoptHeapScan SfoptHeapScan;
 
-/* Planning */
-extern void sfopt_heap_scan_register(void);
-extern bool sfopt_heap_scan_supports(PlannerInfo *root, Index scanrelid, List *exprs);
-extern Plan *sfopt_heap_scan_substitute(PlannerInfo *root, Plan *plan);
+extern const CustomScanMethods sfopt_heap_scan_methods;
 
-/* Execution.  columns are positions in the target list. */
+/* columns are positions in the target list. */
 extern SfoptHeapScan *sfopt_as_heap_scan(PlanState *node);
 extern BlockNumber sfopt_heap_scan_blocks(SfoptHeapScan *scan);
 extern void sfopt_heap_scan_fetch(SfoptHeapScan *scan, const SfoptAddress *addresses, Size count);

@@ -7,7 +7,7 @@
 #ifndef SFOPT_ORDINAL_H
 #define SFOPT_ORDINAL_H
 
-#include <math.h>
+#include "utils/float.h"
 
 #include "batch/batch.h"
 
@@ -63,6 +63,21 @@ sfopt_ordinal(SfoptOrdinalKind kind, Datum value)
 		default:
 			return DatumGetInt64(value);
 	}
+}
+
+/* A value that has this ordinal. */
+static inline Datum
+sfopt_ordinal_value(SfoptOrdinalKind kind, int64 ordinal)
+{
+	int64 bits = ordinal < 0 ? PG_INT64_MIN - ordinal : ordinal;
+	float8 number;
+
+	if (kind != SFOPT_ORDINAL_FLOAT4 && kind != SFOPT_ORDINAL_FLOAT8)
+		return Int64GetDatum(ordinal);
+	memcpy(&number, &bits, sizeof(number));
+	if (ordinal == PG_INT64_MAX)
+		number = get_float8_nan();
+	return kind == SFOPT_ORDINAL_FLOAT4 ? Float4GetDatum((float4) number) : Float8GetDatum(number);
 }
 
 /* SFOPT_LESS, SFOPT_EQUAL or SFOPT_GREATER. */

@@ -266,6 +266,15 @@ unpack_by_reference(const SfoptRecordField *field, const bool *nulls, const char
 	}
 }
 
+/* Leaves out the last rows of an unpacked batch if its values are bulky. */
+void
+sfopt_records_limit_bulk(SfoptRecordFormat *format)
+{
+	for (const SfoptRecordField *field = format->fields; field < format->fields + format->nfields; field++)
+		if (field->length == -1)
+			format->unpacked.nrows = sfopt_rows_within_bulk(format->unpacked.columns[field->column], format->unpacked.nrows);
+}
+
 /* By-reference values point into the records, or to aligned copies in the current context. */
 const SfoptBatch *
 sfopt_records_unpack(SfoptRecordFormat *format, char *const *records, int count)

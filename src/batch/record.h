@@ -34,6 +34,7 @@ extern SfoptRecordFormat *sfopt_record_format(int ncolumns, bool is_varlena);
 extern void sfopt_record_add_field(SfoptRecordFormat *format, int column, Oid type);
 extern void sfopt_records_pack(const SfoptRecordFormat *format, const SfoptColumn *columns,
 							   SfoptSelection rows, char **records);
+extern void sfopt_records_limit_bulk(SfoptRecordFormat *format);
 extern const SfoptBatch *sfopt_records_unpack(SfoptRecordFormat *format, char *const *records, int count);
 
 /* VARSIZE_ANY for a varlena that need not be aligned. */

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
@@ -123,7 +124,7 @@ create_row_buffer(SfoptSource *source, const Bitmapset *columns)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Returns the bytes that it copied to scratch memory. */
+/* Returns the bytes that the row may come to take in scratch memory. */
 static Size
 buffer_row(SfoptSource *source, TupleTableSlot *slot, int row)
 {
@@ -145,7 +146,8 @@ buffer_row(SfoptSource *source, TupleTableSlot *slot, int row)
 		if (columns[i].nulls[row])
 			continue;
 		columns[i].values[row] = datumCopy(columns[i].values[row], false, columns[i].length);
-		copied += datumGetSize(columns[i].values[row], false, columns[i].length);
+		copied += columns[i].length == -1 ? toast_raw_datum_size(columns[i].values[row]) :
+											datumGetSize(columns[i].values[row], false, columns[i].length);
 	}
 	return copied;
 }

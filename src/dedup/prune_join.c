@@ -14,9 +14,11 @@
 
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "batch/expr.h"
 #include "dedup/dedup.h"
 #include "dedup/fetch.h"
 #include "dedup/ranking.h"
@@ -176,7 +178,7 @@ next_winners(PruneJoin *join, bool with_keys, SfoptSelection *winners)
 	if (join->log != NULL)
 		return next_logged_winners(join, winners);
 
-	sfopt_scratch_reset(node->scratch);
+	sfopt_scratch_release(node->scratch);
 	rows = palloc(node->scratch->row_limit * sizeof(Datum));
 	while (count < node->scratch->row_limit && join->next_group < table->ngroups)
 	{
@@ -347,6 +349,8 @@ prepare_output(PruneJoin *join)
 		join->sources[foreach_current_index(cell)] = source;
 		if (source >= 0)
 			join->output_columns = bms_add_member(join->output_columns, source);
+		else
+			sfopt_check_execute(castNode(FuncExpr, expr)->funcid, GetUserId());
 	}
 
 	if (sfopt_source_is_addressable(node->source))

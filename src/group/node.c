@@ -57,12 +57,23 @@ sfopt_node_key_format(const SfoptNode *node, int ncolumns)
 }
 
 static void
+prepare(SfoptNode *node)
+{
+	MemoryContext caller = MemoryContextSwitchTo(node->css.ss.ps.state->es_query_cxt);
+
+	node->prepare_again = false;
+	node->methods->prepare(node);
+	if (node->client != NULL)
+		node->grouper = sfopt_grouper_create(node->client, node->keys, node->values, node->scratch, &node->usage);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
 begin(CustomScanState *css, EState *estate, int eflags)
 {
 	SfoptNode *node = (SfoptNode *) css;
 	PlanState *state = &css->ss.ps;
 	List *clauses = sfopt_node_private(node, SFOPT_PRIVATE_KEYS);
-	SfoptKeys *keys = sfopt_keys_create(list_length(clauses));
 	ListCell *cell;
 
 	outerPlanState(state) = ExecInitNode(outerPlan(state->plan), estate,
@@ -75,6 +86,7 @@ begin(CustomScanState *css, EState *estate, int eflags)
 	node->scratch = sfopt_scratch_create(estate);
 	node->values = CreateWorkExprContext(estate);
 	node->source = sfopt_source_create(outerPlanState(state), node->scratch);
+	node->keys = sfopt_keys_create(list_length(clauses));
 	node->key_columns = palloc(list_length(clauses) * sizeof(int));
 	foreach(cell, clauses)
 	{
@@ -83,12 +95,10 @@ begin(CustomScanState *css, EState *estate, int eflags)
 
 		node->key_columns[node->nkeys++] = column;
 		node->input_columns = bms_add_member(node->input_columns, column);
-		sfopt_keys_add(keys, sfopt_node_column_type(node, column), clause->eqop,
+		sfopt_keys_add(node->keys, sfopt_node_column_type(node, column), clause->eqop,
 					   sfopt_node_column_collation(node, column));
 	}
-	node->methods->prepare(node);
-	if (node->client != NULL)
-		node->grouper = sfopt_grouper_create(node->client, keys, node->values, node->scratch, &node->usage);
+	prepare(node);
 }
 
 static void
@@ -120,13 +130,16 @@ fill_scan_slot(SfoptNode *node, TupleTableSlot *slot)
 	ExecClearTuple(slot);
 	if (!node->started)
 	{
+		node->running = true;
+		if (node->prepare_again)
+			prepare(node);
 		if (node->grouper != NULL)
 			read_input(node);
 		node->methods->begin_output(node);
 		node->started = true;
 	}
 	node->finished = node->finished || !node->methods->next_output(node, slot);
-	if (!node->finished)
+	if (!node->finished && TTS_EMPTY(slot))
 		ExecStoreVirtualTuple(slot);
 	MemoryContextSwitchTo(caller);
 	return !node->finished;

@@ -69,6 +69,9 @@ struct SfoptNode
 	SfoptExchange *exchange; /* NULL unless running in parallel */
 	Size memory_limit;
 	SfoptUsage usage;
+	SfoptKeys *keys;
+	bool prepare_again; /* set by prepare, if it needs values that only execution gives */
+	bool running;
 	bool started;
 	bool finished;
 };

@@ -341,6 +341,7 @@ sfopt_store_next(SfoptStore *store, int *format_number)
 {
 	char *records[SFOPT_BATCH_ROWS];
 	SfoptRecordFormat *format;
+	const SfoptBatch *batch;
 	char *next;
 	int limit;
 	int count = 0;
@@ -358,10 +359,12 @@ sfopt_store_next(SfoptStore *store, int *format_number)
 	limit = store->options.scratch->row_limit;
 	for (next = store->read_next; next < store->read_end && count < limit; next += sfopt_record_size(format, next))
 		records[count++] = next;
-	store->read_next = next;
 	if (format_number != NULL)
 		*format_number = store->format;
-	return sfopt_records_unpack(format, records, count);
+	batch = sfopt_records_unpack(format, records, count);
+	sfopt_records_limit_bulk(format);
+	store->read_next = batch->nrows < count ? records[batch->nrows] : next;
+	return batch;
 }
 
 /* What a shared store wrote stays, for the other workers. */

@@ -16,10 +16,10 @@
 #include "utils/selfuncs.h"
 #include "utils/spccache.h"
 
-#include "batch/heap_scan.h"
 #include "group/key.h"
 #include "planner/path.h"
 #include "planner/plan.h"
+#include "planner/scans.h"
 #include "settings.h"
 
 /* Planning and starting a node takes about as long as this many operator calls. */
@@ -45,7 +45,7 @@ cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
 	double page_cost;
 	ListCell *cell;
 
-	if (IsA(path, ProjectionPath) && ((ProjectionPath *) path)->subpath->pathtype == T_SeqScan)
+	if (IsA(path, ProjectionPath))
 		path = ((ProjectionPath *) path)->subpath;
 	if (IsA(path, AppendPath))
 	{
@@ -61,7 +61,7 @@ cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
 	exprs = list_copy(exprs);
 	foreach(cell, rel->baserestrictinfo)
 		exprs = lappend(exprs, lfirst_node(RestrictInfo, cell)->clause);
-	if (!sfopt_heap_scan_supports(root, rel->relid, exprs))
+	if (!sfopt_can_read_heap(root, rel->relid, exprs))
 		return false;
 
 	share = path->parallel_aware ? Min(1.0, path->rows / rel->rows) : 1.0;

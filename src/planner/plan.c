@@ -17,8 +17,8 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 
-#include "batch/heap_scan.h"
 #include "planner/plan.h"
+#include "planner/scans.h"
 
 /* Compiling takes milliseconds per column, in each node above that handles the columns. */
 #define MAX_JIT_COLUMNS 50
@@ -76,7 +76,7 @@ static Plan *
 create_custom_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses, List *children)
 {
 	CustomScan *scan = makeNode(CustomScan);
-	Plan *child = sfopt_heap_scan_substitute(root, linitial(children));
+	Plan *child = sfopt_use_heap_scans(root, linitial(children));
 
 	scan->methods = sfopt_path_methods(&path->path);
 	scan->scan.plan.targetlist = tlist;
@@ -172,6 +172,19 @@ add_scan_column_once(Hoisting *hoisting, List **known, int number, Node *expr)
 	return copyObject(list_nth(*known, number));
 }
 
+static Node *hoist(Node *node, Hoisting *hoisting);
+
+/* Direct arguments are computed once for a group, and so from the scan tuple. */
+static Node *
+hoist_aggregate(Aggref *aggref, Hoisting *hoisting)
+{
+	List *direct_args = (List *) hoist((Node *) aggref->aggdirectargs, hoisting);
+	Var *var = (Var *) add_scan_column_once(hoisting, &hoisting->by_aggregate, aggref->aggno, (Node *) aggref);
+
+	((Aggref *) list_nth_node(TargetEntry, hoisting->scan_tlist, var->varattno - 1)->expr)->aggdirectargs = direct_args;
+	return (Node *) var;
+}
+
 static Node *
 hoist(Node *node, Hoisting *hoisting)
 {
@@ -182,7 +195,7 @@ hoist(Node *node, Hoisting *hoisting)
 	if (IsA(node, Var) && ((Var *) node)->varno == INDEX_VAR)
 		return add_scan_column_once(hoisting, &hoisting->by_column, ((Var *) node)->varattno, node);
 	if (IsA(node, Aggref))
-		return add_scan_column_once(hoisting, &hoisting->by_aggregate, ((Aggref *) node)->aggno, node);
+		return hoist_aggregate((Aggref *) node, hoisting);
 	if (IsA(node, WindowFunc))
 	{
 		/* EXPLAIN can print a window function only beneath a WindowAgg. */

@@ -19,7 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "aggregate/stock.h"
+#include "kernel/stock.h"
 #include "batch/expr.h"
 
 struct SfoptStockAggregate
@@ -68,14 +68,14 @@ aggregate_owner(Oid aggregate)
 	return owner;
 }
 
-/* The user must be allowed to run the aggregate, and its owner the functions it is made of. */
+/* The user must be allowed to run the aggregate and its arguments, and its owner the functions it is made of. */
 void
 sfopt_check_aggregate(const Aggref *aggref)
 {
 	FormData_pg_aggregate form = sfopt_aggregate_form(aggref->aggfnoid);
 	Oid owner = aggregate_owner(aggref->aggfnoid);
 
-	sfopt_check_execute(aggref->aggfnoid, GetUserId());
+	sfopt_check_functions((Node *) aggref);
 	sfopt_check_execute(form.aggtransfn, owner);
 	if (OidIsValid(form.aggfinalfn))
 		sfopt_check_execute(form.aggfinalfn, owner);
@@ -272,11 +272,10 @@ kernel_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, S
 		sfopt_stock_advance(kernel->data, sfopt_target(targets, row), args, row);
 }
 
-/* An aggregate with a sort operator is a minimum or maximum. */
 static SfoptRepetition
-kernel_repetition(const Aggref *aggref, Datum value)
+kernel_repetition(const SfoptKernelSpec *spec, Datum value)
 {
-	return OidIsValid(sfopt_aggregate_form(aggref->aggfnoid).aggsortop) ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_IMPOSSIBLE;
+	return spec->operation == SFOPT_OP_MIN || spec->operation == SFOPT_OP_MAX ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_IMPOSSIBLE;
 }
 
 /* A NULL state is saved as an empty piece. */

@@ -1,5 +1,5 @@
 /*
- * kernel_deferred.c
+ * deferred.c
  *	  The kernel that keeps an aggregate's input, and runs it at the end.
  *
  * It serves aggregates with ORDER BY or DISTINCT, and those whose state could
@@ -13,8 +13,8 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "aggregate/collection.h"
-#include "aggregate/stock.h"
+#include "kernel/collection.h"
+#include "kernel/stock.h"
 #include "batch/record.h"
 
 /* Unpacking a block takes this many rows at a time, to bound the copies that it makes. */
@@ -117,9 +117,9 @@ deferred_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args,
 }
 
 static SfoptRepetition
-deferred_repetition(const Aggref *aggref, Datum value)
+deferred_repetition(const SfoptKernelSpec *spec, Datum value)
 {
-	return aggref->aggdistinct != NIL ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_IMPOSSIBLE;
+	return spec->operation == SFOPT_OP_DISTINCT ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_IMPOSSIBLE;
 }
 
 static void
@@ -175,7 +175,7 @@ replay(SfoptKernel *kernel, SfoptCollection *collection, Tuplesortstate *sort, S
 				else
 					advance(deferred, state, batch->columns, row);
 			}
-			MemoryContextReset(kernel->host->scratch->memory);
+			sfopt_scratch_release(kernel->host->scratch);
 		}
 	}
 }

@@ -1,16 +1,15 @@
 /*
- * kernel_sum.c
+ * sum.c
  *	  Kernels for count, and for sum and avg of integers and floats.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "utils/float.h"
-#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 
-#include "aggregate/decimal.h"
-#include "aggregate/kernel.h"
+#include "batch/decimal.h"
+#include "kernel/kernel.h"
 #include "batch/ordinal.h"
 
 static void
@@ -18,7 +17,7 @@ count_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, Sf
 {
 	uint16 storage[SFOPT_BATCH_ROWS];
 
-	if (OidIsValid(kernel->input_type))
+	if (kernel->spec.nargs > 0)
 		rows = sfopt_select_nulls(args[0], false, rows, storage);
 	if (targets.all_same && rows.count > 0)
 	{
@@ -29,7 +28,7 @@ count_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, Sf
 }
 
 static SfoptRepetition
-count_repetition(const Aggref *aggref, Datum value)
+count_repetition(const SfoptKernelSpec *spec, Datum value)
 {
 	return SFOPT_REPEAT_COUNTED;
 }
@@ -108,26 +107,24 @@ add_integers_of(SfoptOrdinalKind kind, SfoptTargets targets, SfoptColumn column,
 static void
 integer_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows)
 {
-	if (kernel->input_type == INT8OID)
+	if (kernel->spec.type == INT8OID)
 		add_integers_of(SFOPT_ORDINAL_INT64, targets, args[0], rows);
-	else if (kernel->input_type == INT4OID)
+	else if (kernel->spec.type == INT4OID)
 		add_integers_of(SFOPT_ORDINAL_INT32, targets, args[0], rows);
 	else
 		add_integers_of(SFOPT_ORDINAL_INT16, targets, args[0], rows);
 }
 
 static SfoptRepetition
-integer_repetition(const Aggref *aggref, Datum value)
+integer_repetition(const SfoptKernelSpec *spec, Datum value)
 {
-	bool is_sum = aggref->aggfnoid == F_SUM_INT2 || aggref->aggfnoid == F_SUM_INT4 || aggref->aggfnoid == F_SUM_INT8;
-
-	return is_sum && value == 0 ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_COUNTED;
+	return spec->operation == SFOPT_OP_SUM && value == 0 ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_COUNTED;
 }
 
 static void
 integer_add_repeated(SfoptKernel *kernel, void *state, Datum value, int64 times)
 {
-	((IntegerSum *) state)->sum += (int128) sfopt_ordinal(sfopt_ordinal_kind(kernel->input_type), value) * times;
+	((IntegerSum *) state)->sum += (int128) sfopt_ordinal(sfopt_ordinal_kind(kernel->spec.type), value) * times;
 	((IntegerSum *) state)->count += times;
 }
 
@@ -145,10 +142,10 @@ integer_finish(SfoptKernel *kernel, void *state, bool *isnull)
 	Datum sum;
 
 	*isnull = total->count == 0;
-	if (*isnull || kernel->function == F_SUM_INT2 || kernel->function == F_SUM_INT4)
+	if (*isnull || (kernel->spec.operation == SFOPT_OP_SUM && kernel->spec.type != INT8OID))
 		return Int64GetDatum((int64) total->sum);
 	sum = sfopt_decimal_to_numeric(total->sum, 0, 0);
-	if (kernel->function == F_SUM_INT8)
+	if (kernel->spec.operation == SFOPT_OP_SUM)
 		return sum;
 	return DirectFunctionCall2(numeric_div, sum, sfopt_decimal_to_numeric(total->count, 0, 0));
 }
@@ -168,13 +165,19 @@ typedef struct FloatSum
 	int64 count;
 } FloatSum;
 
+static inline bool
+is_float4_sum(const SfoptKernel *kernel)
+{
+	return kernel->spec.operation == SFOPT_OP_SUM && kernel->spec.type == FLOAT4OID;
+}
+
 /* sum(float4) rounds at every step.  Starting from the first value keeps the sign of a lone -0. */
 static inline void
-add_float(Oid function, FloatSum *state, float8 value, int64 count)
+add_float(const SfoptKernel *kernel, FloatSum *state, float8 value, int64 count)
 {
 	if (state->count == 0)
 		state->sum = value;
-	else if (function == F_SUM_FLOAT4)
+	else if (is_float4_sum(kernel))
 		state->sum = float4_pl((float4) state->sum, (float4) value);
 	else
 		state->sum = float8_pl(state->sum, value);
@@ -194,22 +197,22 @@ float_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, Sf
 
 	rows = sfopt_select_nulls(args[0], false, rows, storage);
 	sfopt_foreach_row(row, rows)
-		add_float(kernel->function, sfopt_target(targets, row), float_value(kernel->input_type, args[0].values[row]), 1);
+		add_float(kernel, sfopt_target(targets, row), float_value(kernel->spec.type, args[0].values[row]), 1);
 }
 
 /* Only zeros add up without rounding. */
 static SfoptRepetition
-float_repetition(const Aggref *aggref, Datum value)
+float_repetition(const SfoptKernelSpec *spec, Datum value)
 {
 	if (value != 0)
 		return SFOPT_REPEAT_IMPOSSIBLE;
-	return aggref->aggfnoid == F_SUM_FLOAT4 || aggref->aggfnoid == F_SUM_FLOAT8 ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_COUNTED;
+	return spec->operation == SFOPT_OP_SUM ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_COUNTED;
 }
 
 static void
 float_add_repeated(SfoptKernel *kernel, void *state, Datum value, int64 times)
 {
-	add_float(kernel->function, state, 0, times);
+	add_float(kernel, state, 0, times);
 }
 
 static void
@@ -218,7 +221,7 @@ float_merge(SfoptKernel *kernel, void *state, const void *piece, Size size)
 	const FloatSum *other = piece;
 
 	if (other->count > 0)
-		add_float(kernel->function, state, other->sum, other->count);
+		add_float(kernel, state, other->sum, other->count);
 }
 
 static Datum
@@ -227,9 +230,9 @@ float_finish(SfoptKernel *kernel, void *state, bool *isnull)
 	const FloatSum *total = state;
 
 	*isnull = total->count == 0;
-	if (kernel->function == F_SUM_FLOAT4)
+	if (is_float4_sum(kernel))
 		return Float4GetDatum((float4) total->sum);
-	if (*isnull || kernel->function == F_SUM_FLOAT8)
+	if (*isnull || kernel->spec.operation == SFOPT_OP_SUM)
 		return Float8GetDatum(total->sum);
 
 	/* Stock's average starts from zero, and so has no negative sum of zero. */

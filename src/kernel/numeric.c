@@ -1,5 +1,5 @@
 /*
- * kernel_numeric.c
+ * numeric.c
  *	  Kernels for sum, avg, min and max of numerics.
  *
  * A state is a scaled integer as far as that goes.  Whatever does not fit, NaN
@@ -7,12 +7,11 @@
  */
 #include "postgres.h"
 
-#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 #include "utils/numeric.h"
 
-#include "aggregate/decimal.h"
-#include "aggregate/kernel.h"
+#include "batch/decimal.h"
+#include "kernel/kernel.h"
 
 /* Extremes are compared at this fraction, which leaves 20 decimal digits before the point. */
 #define EXTREME_FRACTION 4
@@ -104,13 +103,13 @@ sum_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, Sfop
 }
 
 static SfoptRepetition
-sum_repetition(const Aggref *aggref, Datum value)
+sum_repetition(const SfoptKernelSpec *spec, Datum value)
 {
 	SfoptDecimal decimal;
 
 	if (!sfopt_decimal_read(value, &decimal))
 		return SFOPT_REPEAT_IMPOSSIBLE;
-	return aggref->aggfnoid == F_SUM_NUMERIC && decimal.digits == 0 ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_COUNTED;
+	return spec->operation == SFOPT_OP_SUM && decimal.digits == 0 ? SFOPT_REPEAT_ONCE : SFOPT_REPEAT_COUNTED;
 }
 
 static void
@@ -151,7 +150,7 @@ sum_finish(SfoptKernel *kernel, void *state, bool *isnull)
 	*isnull = total->count == 0;
 	if (*isnull)
 		return 0;
-	if (kernel->function == F_SUM_NUMERIC)
+	if (kernel->spec.operation == SFOPT_OP_SUM)
 		return sum_numeric(total);
 	return DirectFunctionCall2(numeric_div, sum_numeric(total), sfopt_decimal_to_numeric(total->count, 0, 0));
 }
@@ -176,7 +175,7 @@ extreme_numeric(const NumericState *state)
 static pg_attribute_always_inline void
 add_to_extreme(SfoptKernel *kernel, NumericState *state, Datum value)
 {
-	int direction = kernel->function == F_MAX_NUMERIC ? 1 : -1;
+	int direction = kernel->spec.operation == SFOPT_OP_MAX ? 1 : -1;
 	SfoptDecimal decimal = {0};
 	int128 scaled = 0;
 	bool is_small = sfopt_decimal_read(value, &decimal) && sfopt_decimal_scale(&decimal, EXTREME_FRACTION, &scaled);

@@ -7,7 +7,7 @@
 #ifndef SFOPT_COLLECTION_H
 #define SFOPT_COLLECTION_H
 
-#include "aggregate/kernel.h"
+#include "kernel/kernel.h"
 
 typedef struct SfoptBlock SfoptBlock;
 

@@ -8,7 +8,7 @@
 #include "catalog/pg_aggregate.h"
 #include "executor/nodeAgg.h"
 
-#include "aggregate/kernel.h"
+#include "kernel/kernel.h"
 
 /* Starts as zeros. */
 typedef struct SfoptStockState

@@ -1,5 +1,5 @@
 /*
- * kernel_pick.c
+ * pick.c
  *	  Kernels that pick one of their inputs: min and max of ordinal types, and
  *	  the first value, for a column that the group key determines.
  */
@@ -8,7 +8,7 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "aggregate/kernel.h"
+#include "kernel/kernel.h"
 #include "batch/ordinal.h"
 
 typedef struct Extreme
@@ -17,16 +17,6 @@ typedef struct Extreme
 	Datum value;
 	bool found;
 } Extreme;
-
-/* Returns the mask that turns an ordinal into a score. */
-static void *
-extreme_prepare(SfoptKernel *kernel, Aggref *aggref)
-{
-	uint64 *flip = palloc(sizeof(uint64));
-
-	*flip = sfopt_extreme_direction(kernel->function) == SFOPT_GREATER ? (uint64) PG_INT64_MIN : PG_INT64_MAX;
-	return flip;
-}
 
 /* As in stock, the later of two equal values wins: they can be 0 and -0. */
 static inline void
@@ -42,14 +32,14 @@ challenge(Extreme *state, uint64 score, Datum value)
 static void
 extreme_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows)
 {
-	uint64 flip = *(uint64 *) kernel->data;
+	uint64 flip = kernel->spec.operation == SFOPT_OP_MAX ? (uint64) PG_INT64_MIN : PG_INT64_MAX;
 	const Datum *values = args[0].values;
 	uint16 row_storage[SFOPT_BATCH_ROWS];
 	int64 ordinal_storage[SFOPT_BATCH_ROWS];
 	const int64 *ordinals;
 
 	rows = sfopt_select_nulls(args[0], false, rows, row_storage);
-	ordinals = sfopt_ordinals(sfopt_ordinal_kind(kernel->input_type), values, rows, ordinal_storage);
+	ordinals = sfopt_ordinals(sfopt_ordinal_kind(kernel->spec.type), values, rows, ordinal_storage);
 	if (targets.all_same && rows.count > 0)
 	{
 		Extreme best = {0};
@@ -81,7 +71,6 @@ extreme_finish(SfoptKernel *kernel, void *state, bool *isnull)
 
 const SfoptKernelClass sfopt_ordinal_extreme_kernel = {
 	.state_size = sizeof(Extreme),
-	.prepare = extreme_prepare,
 	.add = extreme_add,
 	.repetition = sfopt_repeat_once,
 	.merge = extreme_merge,
@@ -105,7 +94,7 @@ first_prepare(SfoptKernel *kernel, Aggref *aggref)
 {
 	Storage *storage = palloc(sizeof(Storage));
 
-	get_typlenbyval(kernel->input_type, &storage->length, &storage->by_value);
+	get_typlenbyval(kernel->spec.type, &storage->length, &storage->by_value);
 	return storage;
 }
 

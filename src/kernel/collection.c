@@ -7,7 +7,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
-#include "aggregate/collection.h"
+#include "kernel/collection.h"
 
 /* With their headers, blocks have sizes that the allocator does not round up. */
 #define MIN_BLOCK_SIZE ((Size) 64)

@@ -44,6 +44,29 @@ typedef enum SfoptRepetition
 	SFOPT_REPEAT_COUNTED, /* by add_repeated */
 } SfoptRepetition;
 
+typedef enum SfoptOperation
+{
+	SFOPT_OP_OTHER,
+	SFOPT_OP_DISTINCT, /* any aggregate of distinct values */
+	SFOPT_OP_COUNT,
+	SFOPT_OP_SUM,
+	SFOPT_OP_AVG,
+	SFOPT_OP_MIN,
+	SFOPT_OP_MAX,
+	SFOPT_OP_MEDIAN,
+} SfoptOperation;
+
+/* What a kernel computes.  Plain data, which can be compared and stored as bytes. */
+typedef struct SfoptKernelSpec
+{
+	SfoptOperation operation;
+	int nargs;
+	Oid type;	  /* of the first argument */
+	Oid key_type; /* of the second */
+	Oid collation;
+	Oid order; /* the sort operator, if not the type's default */
+} SfoptKernelSpec;
+
 typedef struct SfoptKernel SfoptKernel;
 
 /* A state starts as zeros.  Methods may leave garbage in the current context. */
@@ -52,13 +75,13 @@ typedef struct SfoptKernelClass
 	Size state_size;
 	bool is_stock; /* calls the aggregate's own functions */
 
-	/* Optional: returns what belongs in SfoptKernel.data. */
+	/* Optional: returns SfoptKernel.data, and may change its state_size. */
 	void *(*prepare)(SfoptKernel *kernel, Aggref *aggref);
 
 	void (*add)(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows);
 
 	/* Optional: for a first argument that is not NULL. */
-	SfoptRepetition (*repetition)(const Aggref *aggref, Datum value);
+	SfoptRepetition (*repetition)(const SfoptKernelSpec *spec, Datum value);
 	void (*add_repeated)(SfoptKernel *kernel, void *state, Datum value, int64 times);
 
 	/* Optional: without it, a state is saved as one piece that holds its bytes. */
@@ -72,14 +95,18 @@ typedef struct SfoptKernelClass
 
 	/* Leaves the state as it is.  The result may point into it. */
 	Datum (*finish)(SfoptKernel *kernel, void *state, bool *isnull);
+
+	/* For percentiles: the number of values, and those at some ascending positions of their order. */
+	int64 (*count)(SfoptKernel *kernel, void *state);
+	void (*select)(SfoptKernel *kernel, void *state, const int64 *ranks, int nranks, Datum *values);
 } SfoptKernelClass;
 
 struct SfoptKernel
 {
 	const SfoptKernelClass *class;
 	SfoptKernelHost *host;
-	Oid function;
-	Oid input_type;
+	SfoptKernelSpec spec;
+	Size state_size;
 	void *data;
 };
 
@@ -90,20 +117,24 @@ extern const SfoptKernelClass sfopt_numeric_sum_kernel;
 extern const SfoptKernelClass sfopt_ordinal_extreme_kernel;
 extern const SfoptKernelClass sfopt_numeric_extreme_kernel;
 extern const SfoptKernelClass sfopt_first_kernel;
+extern const SfoptKernelClass sfopt_best_kernel;
+extern const SfoptKernelClass sfopt_top_kernel;
+extern const SfoptKernelClass sfopt_values_kernel;
+extern const SfoptKernelClass sfopt_buckets_kernel;
 extern const SfoptKernelClass sfopt_stock_kernel;
 extern const SfoptKernelClass sfopt_deferred_kernel;
 
-extern const SfoptKernelClass *sfopt_choose_kernel(const Aggref *aggref);
-extern bool sfopt_ignores_nulls(const Aggref *aggref);
-extern int sfopt_extreme_direction(Oid aggregate);
-extern SfoptKernel *sfopt_kernel_create(const SfoptKernelClass *class, Aggref *aggref, Oid input_type,
+extern const SfoptKernelClass *sfopt_kernel_class(const SfoptKernelSpec *spec);
+extern SfoptKernel *sfopt_kernel_create(const SfoptKernelClass *class, const SfoptKernelSpec *spec, Aggref *aggref,
 										SfoptKernelHost *host);
+extern void sfopt_kernel_add_row(SfoptKernel *kernel, void *state, const NullableDatum *args);
 extern void sfopt_kernel_add_one(SfoptKernel *kernel, void *state, Datum value);
 extern void sfopt_kernel_save(SfoptKernel *kernel, void *state, SfoptStateWriter *writer);
 
 /* For the kernels themselves. */
-extern SfoptRepetition sfopt_repeat_once(const Aggref *aggref, Datum value);
+extern SfoptRepetition sfopt_repeat_once(const SfoptKernelSpec *spec, Datum value);
 extern void sfopt_write_datum(SfoptStateWriter *writer, Datum value, bool by_value, int16 length);
+extern void sfopt_prepare_order(SortSupport support, Oid type, Oid order, Oid collation);
 extern Datum sfopt_read_datum(const void *piece, bool by_value);
 
 #endif

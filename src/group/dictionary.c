@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "aggregate/dictionary.h"
+#include "group/dictionary.h"
 
 SfoptDictionary *
 sfopt_dictionary_create(Oid type, Oid equality, Oid collation)

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "aggregate/decimal.h"
+#include "batch/decimal.h"
 
 #define E16 ((int128) INT64CONST(10000000000000000))
 

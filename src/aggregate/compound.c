@@ -1,0 +1,98 @@
+/*
+ * compound.c
+ *	  majority_ratio and the pivot arrays, made of ordinary cells.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "aggregate/compound.h"
+#include "direct/direct.h"
+
+typedef struct Ratio
+{
+	SfoptCompound base;
+	int column;
+	const SfoptCell *matches;
+	const SfoptCell *rows;
+} Ratio;
+
+typedef struct PivotArray
+{
+	SfoptCompound base;
+	int column;
+	const SfoptCell *rows;
+	bool has_keys;
+	SfoptArrayBuilder builder;
+} PivotArray;
+
+static void
+compute_ratio(SfoptCompound *compound, char *state, Datum *values, bool *nulls)
+{
+	const Ratio *ratio = (Ratio *) compound;
+
+	values[ratio->column] = sfopt_ratio(sfopt_cell_count(compound->layout, state, ratio->matches),
+										sfopt_cell_count(compound->layout, state, ratio->rows), &nulls[ratio->column]);
+}
+
+SfoptCompound *
+sfopt_add_ratio(SfoptLayout *layout, const SfoptCall *call, int column)
+{
+	Ratio *ratio = palloc(sizeof(Ratio));
+
+	*ratio = (Ratio){{compute_ratio, layout, NULL}, column, NULL, NULL};
+	ratio->matches = sfopt_layout_add(layout, call);
+	ratio->rows = sfopt_layout_row_count(layout, call->aggref->aggfilter);
+	return &ratio->base;
+}
+
+/* As under the stock executor, no rows give NULL, and bad keys matter only if there are rows. */
+static void
+compute_pivot_array(SfoptCompound *compound, char *state, Datum *values, bool *nulls)
+{
+	PivotArray *array = (PivotArray *) compound;
+
+	nulls[array->column] = sfopt_cell_count(compound->layout, state, array->rows) == 0;
+	if (nulls[array->column])
+		return;
+	if (!array->has_keys)
+		sfopt_reject_null_keys();
+	sfopt_results_compute(compound->parts, state, array->builder.values, array->builder.nulls);
+	values[array->column] = sfopt_build_array(&array->builder);
+}
+
+SfoptCompound *
+sfopt_add_pivot_array(SfoptLayout *layout, const SfoptCall *call, int column)
+{
+	PivotArray *array = palloc0(sizeof(PivotArray));
+	SfoptPivot *pivot = palloc0(sizeof(SfoptPivot));
+	SfoptPivotKeys keys = {0};
+	Datum list;
+
+	array->has_keys = sfopt_layout_evaluate(layout, call->keys, &list);
+	if (array->has_keys)
+		keys = sfopt_read_pivot_keys(DatumGetArrayTypePCopy(list));
+	array->base = (SfoptCompound){compute_pivot_array, layout, sfopt_results_create(layout, keys.count)};
+	array->column = column;
+	array->rows = sfopt_layout_row_count(layout, call->filter);
+	array->builder = sfopt_array_builder(get_element_type(call->aggref->aggtype), keys.count);
+
+	*pivot = (SfoptPivot){
+		.subject = linitial_node(TargetEntry, call->aggref->args)->expr,
+		.equality = keys.equality,
+		.collation = call->spec.collation,
+	};
+	for (int i = 0; i < keys.count; i++)
+	{
+		SfoptCall *cell = palloc(sizeof(SfoptCall));
+
+		*cell = *call;
+		cell->pivot = pivot;
+		cell->matches_null = keys.nulls[i];
+		cell->values = list_make1(makeConst(keys.type, -1, InvalidOid, keys.length, keys.values[i], keys.nulls[i], keys.by_value));
+		sfopt_results_add(array->base.parts, cell, i);
+	}
+	return &array->base;
+}

@@ -1,0 +1,112 @@
+/*
+ * shortcut.c
+ *	  Loops that stand in for common built-in functions.
+ *
+ * A loop handles the ordinary case.  For any other row it calls the function,
+ * which thus raises its own errors.
+ */
+#include "postgres.h"
+
+#include "common/int.h"
+#include "utils/fmgroids.h"
+
+#include "batch/decimal.h"
+#include "batch/ordinal.h"
+#include "batch/shortcut.h"
+
+/* Integers up to this, and powers of ten up to 10^20, are exact as doubles. */
+#define MAX_EXACT_INTEGER (INT64CONST(1) << 53)
+#define MAX_EXACT_FRACTION 5
+
+#define DEFINE_CAST(name, expression) \
+	static void name(FmgrInfo *function, const Datum *left, const Datum *right, SfoptSelection rows, Datum *out) \
+	{ \
+		sfopt_foreach_row(row, rows) \
+		{ \
+			Datum value = left[row]; \
+			out[row] = (expression); \
+		} \
+	}
+
+DEFINE_CAST(bool_to_int4, Int32GetDatum(DatumGetBool(value)))
+DEFINE_CAST(widen_int2, Int64GetDatum(DatumGetInt16(value)))
+DEFINE_CAST(widen_int4, Int64GetDatum(DatumGetInt32(value)))
+DEFINE_CAST(int2_to_float8, Float8GetDatum(DatumGetInt16(value)))
+DEFINE_CAST(int4_to_float8, Float8GetDatum(DatumGetInt32(value)))
+DEFINE_CAST(int8_to_float8, Float8GetDatum((float8) DatumGetInt64(value)))
+DEFINE_CAST(float4_to_float8, Float8GetDatum(DatumGetFloat4(value)))
+DEFINE_CAST(int4_to_numeric, sfopt_decimal_to_numeric(DatumGetInt32(value), 0, 0))
+DEFINE_CAST(int8_to_numeric, sfopt_decimal_to_numeric(DatumGetInt64(value), 0, 0))
+
+/* Stock goes through text.  One division of exact operands rounds the same way. */
+static void
+numeric_to_float8(FmgrInfo *function, const Datum *left, const Datum *right, SfoptSelection rows, Datum *out)
+{
+	static const float8 divisors[MAX_EXACT_FRACTION + 1] = {1, 1e4, 1e8, 1e12, 1e16, 1e20};
+
+	sfopt_foreach_row(row, rows)
+	{
+		SfoptDecimal decimal;
+		int128 scaled;
+
+		if (sfopt_decimal_read(left[row], &decimal) && decimal.exponent >= -MAX_EXACT_FRACTION &&
+			sfopt_decimal_scale(&decimal, Max(0, -decimal.exponent), &scaled) &&
+			scaled <= MAX_EXACT_INTEGER && scaled >= -MAX_EXACT_INTEGER)
+			out[row] = Float8GetDatum((float8) (int64) scaled / divisors[Max(0, -decimal.exponent)]);
+		else
+			out[row] = FunctionCall1(function, left[row]);
+	}
+}
+
+#define DEFINE_INTEGER_OPERATOR(name, type, overflows) \
+	static void name(FmgrInfo *function, const Datum *left, const Datum *right, SfoptSelection rows, Datum *out) \
+	{ \
+		sfopt_foreach_row(row, rows) \
+		{ \
+			type result; \
+			out[row] = unlikely(overflows((type) left[row], (type) right[row], &result)) ? \
+						   FunctionCall2(function, left[row], right[row]) : \
+						   Int64GetDatum(result); \
+		} \
+	}
+
+DEFINE_INTEGER_OPERATOR(add_int4, int32, pg_add_s32_overflow)
+DEFINE_INTEGER_OPERATOR(subtract_int4, int32, pg_sub_s32_overflow)
+DEFINE_INTEGER_OPERATOR(multiply_int4, int32, pg_mul_s32_overflow)
+DEFINE_INTEGER_OPERATOR(add_int8, int64, pg_add_s64_overflow)
+DEFINE_INTEGER_OPERATOR(subtract_int8, int64, pg_sub_s64_overflow)
+DEFINE_INTEGER_OPERATOR(multiply_int8, int64, pg_mul_s64_overflow)
+
+/* NULL if the function has none. */
+SfoptShortcut
+sfopt_find_shortcut(Oid function)
+{
+	static const struct
+	{
+		Oid function;
+		SfoptShortcut shortcut;
+	} shortcuts[] = {
+		{F_INT4_BOOL, bool_to_int4},
+		{F_INT4_INT2, widen_int2},
+		{F_INT8_INT2, widen_int2},
+		{F_INT8_INT4, widen_int4},
+		{F_FLOAT8_INT2, int2_to_float8},
+		{F_FLOAT8_INT4, int4_to_float8},
+		{F_FLOAT8_INT8, int8_to_float8},
+		{F_FLOAT8_FLOAT4, float4_to_float8},
+		{F_FLOAT8_NUMERIC, numeric_to_float8},
+		{F_NUMERIC_INT4, int4_to_numeric},
+		{F_NUMERIC_INT8, int8_to_numeric},
+		{F_INT4PL, add_int4},
+		{F_INT4MI, subtract_int4},
+		{F_INT4MUL, multiply_int4},
+		{F_INT8PL, add_int8},
+		{F_INT8MI, subtract_int8},
+		{F_INT8MUL, multiply_int8},
+	};
+
+	for (size_t i = 0; i < lengthof(shortcuts); i++)
+		if (shortcuts[i].function == function)
+			return shortcuts[i].shortcut;
+	return NULL;
+}

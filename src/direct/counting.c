@@ -1,0 +1,89 @@
+/*
+ * counting.c
+ *	  count_if and majority_ratio under the stock executor.
+ */
+#include "postgres.h"
+
+#include "direct/direct.h"
+
+PG_FUNCTION_INFO_V1(sfopt_count_if_step);
+PG_FUNCTION_INFO_V1(sfopt_count_if_inverse);
+PG_FUNCTION_INFO_V1(sfopt_majority_step);
+PG_FUNCTION_INFO_V1(sfopt_majority_inverse);
+PG_FUNCTION_INFO_V1(sfopt_majority_combine);
+PG_FUNCTION_INFO_V1(sfopt_majority_final);
+
+/* The state of majority_ratio, as the data of a bigint array. */
+typedef struct Tally
+{
+	int64 matches;
+	int64 rows;
+} Tally;
+
+Datum
+sfopt_count_if_step(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(PG_GETARG_INT64(0) + PG_GETARG_BOOL(1));
+}
+
+Datum
+sfopt_count_if_inverse(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT64(PG_GETARG_INT64(0) - PG_GETARG_BOOL(1));
+}
+
+Datum
+sfopt_ratio(int64 matches, int64 rows, bool *isnull)
+{
+	*isnull = rows == 0;
+	return Float8GetDatum(*isnull ? 0 : (float8) matches / (float8) rows);
+}
+
+static Tally *
+tally_in(ArrayType *array)
+{
+	if (ARR_HASNULL(array) || ARR_SIZE(array) != ARR_OVERHEAD_NONULLS(1) + sizeof(Tally))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid state of majority_ratio"));
+	return (Tally *) ARR_DATA_PTR(array);
+}
+
+/* Changes the state in place, as an aggregate may. */
+static Datum
+add_to_tally(FunctionCallInfo fcinfo, Tally change)
+{
+	ArrayType *array;
+	Tally *tally;
+
+	sfopt_aggregate_memory(fcinfo);
+	array = PG_GETARG_ARRAYTYPE_P(0);
+	tally = tally_in(array);
+	tally->matches += change.matches;
+	tally->rows += change.rows;
+	PG_RETURN_ARRAYTYPE_P(array);
+}
+
+Datum
+sfopt_majority_step(PG_FUNCTION_ARGS)
+{
+	return add_to_tally(fcinfo, (Tally){!PG_ARGISNULL(1) && PG_GETARG_BOOL(1), 1});
+}
+
+Datum
+sfopt_majority_inverse(PG_FUNCTION_ARGS)
+{
+	return add_to_tally(fcinfo, (Tally){-(!PG_ARGISNULL(1) && PG_GETARG_BOOL(1)), -1});
+}
+
+Datum
+sfopt_majority_combine(PG_FUNCTION_ARGS)
+{
+	return add_to_tally(fcinfo, *tally_in(PG_GETARG_ARRAYTYPE_P(1)));
+}
+
+Datum
+sfopt_majority_final(PG_FUNCTION_ARGS)
+{
+	const Tally *tally = tally_in(PG_GETARG_ARRAYTYPE_P(0));
+
+	return sfopt_ratio(tally->matches, tally->rows, &fcinfo->isnull);
+}

@@ -1,0 +1,74 @@
+/*
+ * direct.c
+ *	  Recognising sfopt's own aggregates, and what their support functions share.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
+#include "direct/direct.h"
+
+static const SfoptDirect aggregates[] = {
+	{sfopt_count_if_step, SFOPT_DIRECT_COUNT_IF, SFOPT_OP_COUNT},
+	{sfopt_majority_step, SFOPT_DIRECT_RATIO, SFOPT_OP_COUNT},
+	{sfopt_median_step, SFOPT_DIRECT_KERNEL, SFOPT_OP_MEDIAN},
+	{sfopt_min_by_step, SFOPT_DIRECT_KERNEL, SFOPT_OP_MIN},
+	{sfopt_max_by_step, SFOPT_DIRECT_KERNEL, SFOPT_OP_MAX},
+	{sfopt_pivot_count_step, SFOPT_DIRECT_PIVOT, SFOPT_OP_COUNT},
+	{sfopt_pivot_sum_step, SFOPT_DIRECT_PIVOT, SFOPT_OP_SUM},
+	{sfopt_pivot_avg_step, SFOPT_DIRECT_PIVOT, SFOPT_OP_AVG},
+	{sfopt_pivot_min_step, SFOPT_DIRECT_PIVOT, SFOPT_OP_MIN},
+	{sfopt_pivot_max_step, SFOPT_DIRECT_PIVOT, SFOPT_OP_MAX},
+};
+
+/* Goes by the transition function's code, which unlike its name nobody can imitate.  NULL if it is not ours. */
+const SfoptDirect *
+sfopt_find_direct(Oid transition)
+{
+	FmgrInfo function;
+
+	if (transition < FirstGenbkiObjectId)
+		return NULL;
+	fmgr_info(transition, &function);
+	for (size_t i = 0; i < lengthof(aggregates); i++)
+		if (aggregates[i].step == function.fn_addr)
+			return &aggregates[i];
+	return NULL;
+}
+
+MemoryContext
+sfopt_aggregate_memory(FunctionCallInfo fcinfo)
+{
+	MemoryContext memory;
+
+	if (!AggCheckCallContext(fcinfo, &memory))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("function %s can only be called by an aggregate", get_func_name(fcinfo->flinfo->fn_oid)));
+	return memory;
+}
+
+/* Takes the declared type where that is concrete, since Citus gives support functions no call expression. */
+Oid
+sfopt_argument_type(FunctionCallInfo fcinfo, int number)
+{
+	Oid *declared;
+	int count;
+
+	get_func_signature(fcinfo->flinfo->fn_oid, &declared, &count);
+	return get_typtype(declared[number]) == TYPTYPE_PSEUDO ? get_fn_expr_argtype(fcinfo->flinfo, number) : declared[number];
+}
+
+/* A kernel without a host, which lasts as long as the function's cache. */
+SfoptKernel *
+sfopt_cached_kernel(FunctionCallInfo fcinfo, SfoptKernel **cache, const SfoptKernelSpec *spec)
+{
+	if (*cache == NULL || memcmp(&(*cache)->spec, spec, sizeof(*spec)) != 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		*cache = sfopt_kernel_create(sfopt_kernel_class(spec), spec, NULL, NULL);
+		MemoryContextSwitchTo(caller);
+	}
+	return *cache;
+}

@@ -1,0 +1,44 @@
+/*
+ * values.h
+ *	  The kernel that keeps all values of a group, for percentiles and modes.
+ */
+#ifndef SFOPT_VALUES_H
+#define SFOPT_VALUES_H
+
+#include "batch/ordinal.h"
+#include "kernel/collection.h"
+
+typedef enum SfoptValueCodec
+{
+	SFOPT_CODEC_NONE,
+	SFOPT_CODEC_INTEGER,
+	SFOPT_CODEC_FLOAT,
+	SFOPT_CODEC_NUMERIC,
+	SFOPT_CODEC_INTERVAL,
+} SfoptValueCodec;
+
+/* The data of the kernel, whose state is a collection. */
+typedef struct SfoptValues
+{
+	SfoptValueCodec codec;
+	SfoptOrdinalKind ordinal;
+	int16 length;
+	bool by_value;
+	Oid order;
+	SortSupportData support;
+	struct SfoptTable *counter; /* for modes; made on first use */
+	MemoryContext memory;
+} SfoptValues;
+
+/* value_words.c */
+extern void sfopt_values_choose_codec(SfoptValues *values, const SfoptKernelSpec *spec);
+extern void sfopt_values_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows);
+extern int64 sfopt_values_survey(SfoptKernel *kernel, SfoptCollection *collection, bool *all_words);
+extern Datum sfopt_values_decode(const SfoptValues *values, int64 word);
+extern int sfopt_values_read(SfoptKernel *kernel, SfoptCollectionReader *reader, Datum *out);
+
+/* values.c */
+extern Datum sfopt_values_mode(SfoptKernel *kernel, void *state, bool descending, bool *isnull);
+extern Datum sfopt_interpolate(Oid type, Datum first, Datum second, float8 proportion);
+
+#endif

@@ -1,0 +1,119 @@
+/*
+ * scans.c
+ *	  Putting SfoptHeapScan in the place of a node's sequential scans.
+ *
+ * It replaces a finished SeqScan plan, so the choice of partitions, the order of
+ * the quals (security quals first) and the privilege checks are stock's own.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "parser/parsetree.h"
+
+#include "batch/heap_scan.h"
+#include "planner/scans.h"
+
+static bool
+has_special_var(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varattno <= 0;
+	return expression_tree_walker(node, has_special_var, context);
+}
+
+static bool
+is_batchable(Node *exprs)
+{
+	return !has_special_var(exprs, NULL) && !contain_volatile_functions(exprs) && !contain_subplans(exprs);
+}
+
+/* Can this table be read in batches, computing these quals and outputs? */
+bool
+sfopt_can_read_heap(PlannerInfo *root, Index scanrelid, List *exprs)
+{
+	Relation relation = table_open(planner_rt_fetch(scanrelid, root)->relid, NoLock);
+	bool is_heap = relation->rd_tableam == GetHeapamTableAmRoutine();
+
+	table_close(relation, NoLock);
+	return is_heap && is_batchable((Node *) exprs);
+}
+
+static bool
+is_append_of_scans(const Plan *plan)
+{
+	ListCell *cell;
+
+	if (plan == NULL || !IsA(plan, Append))
+		return false;
+	foreach(cell, ((const Append *) plan)->appendplans)
+		if (!IsA(lfirst(cell), SeqScan))
+			return false;
+	return true;
+}
+
+/* Rewrites an expression over an Append's output in terms of one child.  plans holds those two. */
+static Node *
+translate(Node *node, List *plans)
+{
+	TargetEntry *entry;
+
+	if (node == NULL)
+		return NULL;
+	entry = tlist_member((Expr *) node, ((Plan *) linitial(plans))->targetlist);
+	if (entry != NULL)
+		return (Node *) copyObject(list_nth_node(TargetEntry, ((Plan *) lsecond(plans))->targetlist, entry->resno - 1)->expr);
+	return expression_tree_mutator(node, translate, plans);
+}
+
+/* The planner projects above an inheritance tree or a UNION ALL, but a batch is best projected in its scan. */
+static Plan *
+push_projection(Plan *plan)
+{
+	Plan *append = outerPlan(plan);
+	ListCell *cell;
+
+	if (!IsA(plan, Result) || !is_append_of_scans(append) || ((Result *) plan)->resconstantqual != NULL ||
+		plan->qual != NIL || plan->initPlan != NIL || !is_batchable((Node *) plan->targetlist))
+		return plan;
+	foreach(cell, ((Append *) append)->appendplans)
+		if (!is_batchable((Node *) ((Plan *) lfirst(cell))->targetlist))
+			return plan;
+
+	foreach(cell, ((Append *) append)->appendplans)
+		((Plan *) lfirst(cell))->targetlist = (List *) translate((Node *) plan->targetlist, list_make2(append, lfirst(cell)));
+	append->targetlist = plan->targetlist;
+	return append;
+}
+
+/* Replaces the sequential scans that a batch source will read directly. */
+Plan *
+sfopt_use_heap_scans(PlannerInfo *root, Plan *plan)
+{
+	ListCell *cell;
+
+	plan = push_projection(plan);
+	if (IsA(plan, Append) && ((Append *) plan)->nasyncplans == 0)
+	{
+		foreach(cell, ((Append *) plan)->appendplans)
+			lfirst(cell) = sfopt_use_heap_scans(root, lfirst(cell));
+	}
+	else if (IsA(plan, SeqScan) &&
+			 sfopt_can_read_heap(root, ((Scan *) plan)->scanrelid, list_make2(plan->qual, plan->targetlist)))
+	{
+		CustomScan *scan = makeNode(CustomScan);
+
+		scan->scan = *(Scan *) plan;
+		NodeSetTag(scan, T_CustomScan);
+		scan->custom_relids = bms_make_singleton((int) scan->scan.scanrelid);
+		scan->methods = &sfopt_heap_scan_methods;
+		return &scan->scan.plan;
+	}
+	return plan;
+}
