@@ -92,13 +92,18 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define read_stream_end(stream) pfree(stream)
 #endif
 
-/* 18 split explain.h, and counts disabled nodes apart from a path's cost. */
+/*
+ * 18 split explain.h, puts groups in the range table, and counts disabled nodes
+ * apart from a path's cost.
+ */
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#define sfopt_explained_relations(es) ((es)->rtable_size)
 #define sfopt_disabled_nodes(path) ((path)->disabled_nodes)
 #define sfopt_set_disabled_nodes(path, count) ((path)->disabled_nodes = (count))
 #else
+#define sfopt_explained_relations(es) list_length((es)->rtable)
 #define sfopt_disabled_nodes(path) 0
 #define sfopt_set_disabled_nodes(path, count) ((void) 0)
 #endif

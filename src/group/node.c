@@ -260,7 +260,7 @@ detach_shared(CustomScanState *css)
 char *
 sfopt_node_describe(Node *expr, List *context, ExplainState *es)
 {
-	return deparse_expression(expr, context, list_length(es->rtable) > 1 || es->verbose, true);
+	return deparse_expression(expr, context, sfopt_explained_relations(es) > 1 || es->verbose, true);
 }
 
 char *
