@@ -16,7 +16,8 @@ my $BUDGET = 1;    # seconds after which a query is not run again
 my @SHOWN = (
 	latest => 'The latest row per user',
 	top3 => 'The three latest rows per user',
-	pivot_200 => 'A pivot of 200 columns');
+	pivot_200 => 'A pivot of 200 columns',
+	median => 'The median of each of 1,000 groups');
 
 # Indent a query or a plan, cut to fit on the screen.
 sub abridged ($text)

@@ -89,7 +89,7 @@ shed(SfoptGroupClient *client)
 static void
 forget_table(SfoptGroupClient *client)
 {
-	sfopt_file_close(&aggregation_of(client)->host.file);
+	sfopt_kernel_host_reset(&aggregation_of(client)->host);
 }
 
 static void
@@ -108,6 +108,7 @@ begin_input(SfoptNode *node)
 	char *state;
 	uint16 row;
 
+	((Aggregation *) node)->host.max_slab_size = node->memory_limit / 32;
 	if (!boolVal(sfopt_node_private(node, SFOPT_AGGREGATE_GROUPED)))
 		sfopt_table_lookup(node->grouper->table, NULL, 1, &state, &row);
 }

@@ -68,6 +68,8 @@ feed_cells(const Routing *routing, const SfoptFeed *feed, SfoptCell *const *cell
 		open_cells(routing, cells, rows, 8, targets);
 	else if (size == 24)
 		open_cells(routing, cells, rows, 24, targets);
+	else if (size == 32)
+		open_cells(routing, cells, rows, 32, targets);
 	else
 		open_cells(routing, cells, rows, size, targets);
 	feed->kernel->class->add(feed->kernel, (SfoptTargets){targets, 0, false}, routing->args, rows);

@@ -93,4 +93,40 @@ sfopt_is_inline(const void *varlena)
 	return !VARATT_IS_EXTERNAL(varlena) && !VARATT_IS_COMPRESSED(varlena);
 }
 
+/* Copies 1 to 16 bytes into two zero-padded words. */
+static pg_attribute_always_inline void
+sfopt_load_padded(const char *bytes, Size size, uint64 *words)
+{
+#ifdef WORDS_BIGENDIAN
+	words[0] = words[1] = 0;
+	memcpy(words, bytes, size);
+#else
+	/* Two overlapping loads cover a range of sizes without reading past the end. */
+	if (size >= 8)
+	{
+		uint64 tail;
+
+		memcpy(&words[0], bytes, 8);
+		memcpy(&tail, bytes + size - 8, 8);
+		words[1] = tail >> (4 * (16 - size)) >> (4 * (16 - size));
+	}
+	else if (size >= 4)
+	{
+		uint32 head;
+		uint32 tail;
+
+		memcpy(&head, bytes, 4);
+		memcpy(&tail, bytes + size - 4, 4);
+		words[0] = head | (uint64) tail << (8 * (size - 4));
+		words[1] = 0;
+	}
+	else
+	{
+		words[0] = (uint8) bytes[0] | (uint64) (uint8) bytes[size / 2] << (8 * (size / 2)) |
+				   (uint64) (uint8) bytes[size - 1] << (8 * (size - 1));
+		words[1] = 0;
+	}
+#endif
+}
+
 #endif

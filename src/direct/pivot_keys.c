@@ -79,7 +79,7 @@ build_word_array(const SfoptArrayBuilder *builder)
 		}
 		if (has_nulls)
 			ARR_NULLBITMAP(array)
-			[start / BITS_PER_BYTE] = present;
+		[start / BITS_PER_BYTE] = present;
 	}
 	SET_VARSIZE(array, (char *) next - (char *) array);
 	return array;

@@ -141,42 +141,6 @@ encode_uuids(SfoptColumn input, int nrows, uint64 *words, int stride)
 			memcpy(words, DatumGetPointer(input.values[row]), UUID_LEN);
 }
 
-/* Copies 1 to 16 bytes into two zero-padded words. */
-static pg_attribute_always_inline void
-load_padded(const char *bytes, Size size, uint64 *words)
-{
-#ifdef WORDS_BIGENDIAN
-	words[0] = words[1] = 0;
-	memcpy(words, bytes, size);
-#else
-	/* Two overlapping loads cover a range of sizes without reading past the end. */
-	if (size >= 8)
-	{
-		uint64 tail;
-
-		memcpy(&words[0], bytes, 8);
-		memcpy(&tail, bytes + size - 8, 8);
-		words[1] = tail >> (4 * (16 - size)) >> (4 * (16 - size));
-	}
-	else if (size >= 4)
-	{
-		uint32 head;
-		uint32 tail;
-
-		memcpy(&head, bytes, 4);
-		memcpy(&tail, bytes + size - 4, 4);
-		words[0] = head | (uint64) tail << (8 * (size - 4));
-		words[1] = 0;
-	}
-	else
-	{
-		words[0] = (uint8) bytes[0] | (uint64) (uint8) bytes[size / 2] << (8 * (size / 2)) |
-				   (uint64) (uint8) bytes[size - 1] << (8 * (size - 1));
-		words[1] = 0;
-	}
-#endif
-}
-
 static uint64
 hash_long_string(const char *bytes, Size length)
 {
@@ -224,7 +188,7 @@ encode_strings(const SfoptKeyColumn *column, SfoptColumn input, int nrows, uint6
 
 		/* A TOAST pointer looks like a short varlena of size zero. */
 		if (likely(VARATT_IS_SHORT(string) && (Size) VARSIZE_SHORT(string) - 1 < STRING_BYTES))
-			load_padded(string, VARSIZE_SHORT(string), words);
+			sfopt_load_padded(string, VARSIZE_SHORT(string), words);
 		else
 			has_indirect |= encode_string(column, row, input.values[row], words);
 	}

@@ -148,6 +148,8 @@ prefetch(const uint64 *hashes, int row, const uint32 *slots, uint32 mask, const 
 	__builtin_prefetch(group + Min(group_size, 65) - 1);
 	if (group_size > 64)
 		__builtin_prefetch(group + Min(group_size, 129) - 1);
+	if (group_size > 128)
+		__builtin_prefetch(group + Min(group_size, 193) - 1);
 }
 
 static pg_attribute_always_inline bool

@@ -19,6 +19,9 @@
 /* In a log every row replaces the one before it, so a short value should need no allocation. */
 #define INLINE_BYTES 16
 
+/* Up to this many entries lie in the state itself, if their number is known beforehand. */
+#define MAX_INLINE_ENTRIES 8
+
 typedef enum Holding
 {
 	HOLDS_NOTHING,
@@ -33,7 +36,7 @@ typedef struct Entry
 	union
 	{
 		Datum datum;
-		char bytes[INLINE_BYTES];
+		uint64 words[INLINE_BYTES / sizeof(uint64)];
 	} value;
 	Holding holding;
 } Entry;
@@ -41,7 +44,7 @@ typedef struct Entry
 /* The best n form a heap with the worst at its root. */
 typedef struct Top
 {
-	Entry *entries;
+	Entry *entries; /* unless they follow */
 	int32 count;
 	int32 capacity;
 	int32 limit;
@@ -54,7 +57,8 @@ typedef struct Saved
 {
 	int32 limit;
 	int32 count;
-	bool has_key;
+	int32 has_key;
+	int32 is_flat; /* they follow as entries, which point to nothing */
 } Saved;
 
 typedef struct Storage
@@ -72,6 +76,7 @@ typedef struct Best
 	SortSupportData support;
 	Storage key;
 	Storage value;
+	bool inline_entries;
 } Best;
 
 static void *
@@ -87,16 +92,26 @@ prepare(SfoptKernel *kernel, Aggref *aggref)
 	sfopt_prepare_order(&best->support, key_type, InvalidOid, spec->collation);
 	get_typlenbyvalalign(key_type, &best->key.length, &best->key.by_value, &best->key.alignment);
 	get_typlenbyvalalign(spec->type, &best->value.length, &best->value.by_value, &best->value.alignment);
+
+	if (spec->nargs == 3 && aggref != NULL && IsA(lthird_node(TargetEntry, aggref->args)->expr, Const))
+	{
+		uint32 limit = DatumGetInt32(((Const *) lthird_node(TargetEntry, aggref->args)->expr)->constvalue);
+
+		best->inline_entries = limit <= MAX_INLINE_ENTRIES;
+		kernel->state_size += best->inline_entries ? limit * sizeof(Entry) : 0;
+	}
 	return best;
 }
 
 /* Positive if the left key is the better. */
-static inline int
+static pg_attribute_always_inline int
 compare(Best *best, Datum left, Datum right)
 {
 	int order;
 
-	if (best->ordinal != SFOPT_ORDINAL_NONE)
+	if (best->ordinal == SFOPT_ORDINAL_INT64)
+		order = ((int64) left > (int64) right) - ((int64) left < (int64) right);
+	else if (best->ordinal != SFOPT_ORDINAL_NONE)
 		order = sfopt_outcome(sfopt_ordinal(best->ordinal, left), sfopt_ordinal(best->ordinal, right)) - SFOPT_EQUAL;
 	else
 		order = ApplySortComparator(left, false, right, false, &best->support);
@@ -113,7 +128,7 @@ keep(SfoptKernel *kernel, Datum value, Storage storage)
 	return value;
 }
 
-static inline void
+static pg_attribute_always_inline void
 set_entry(SfoptKernel *kernel, Entry *entry, Datum key, NullableDatum value)
 {
 	const Best *best = kernel->data;
@@ -134,7 +149,7 @@ set_entry(SfoptKernel *kernel, Entry *entry, Datum key, NullableDatum value)
 	size = best->value.length == -1 ? VARSIZE_ANY(bytes) : datumGetSize(value.value, false, best->value.length);
 	if (size <= INLINE_BYTES && !(best->value.length == -1 && VARATT_IS_EXTERNAL(bytes)))
 	{
-		memcpy(entry->value.bytes, bytes, size);
+		sfopt_load_padded(bytes, size, entry->value.words);
 		entry->holding = HOLDS_BYTES;
 	}
 	else
@@ -145,7 +160,7 @@ static Datum
 value_of(const Entry *entry, bool *isnull)
 {
 	*isnull = entry->holding == HOLDS_NOTHING || entry->holding == HOLDS_NULL;
-	return entry->holding == HOLDS_BYTES ? PointerGetDatum(entry->value.bytes) : entry->value.datum;
+	return entry->holding == HOLDS_BYTES ? PointerGetDatum(entry->value.words) : entry->value.datum;
 }
 
 static void
@@ -156,6 +171,24 @@ save_entries(const Best *best, Saved header, const Entry *entries, SfoptStateWri
 	char *cursor;
 	bool isnull;
 
+	header.is_flat = best->key.by_value && header.count <= MAX_INLINE_ENTRIES;
+	for (int i = 0; i < header.count; i++)
+		header.is_flat &= best->value.by_value || entries[i].holding != HOLDS_DATUM;
+	if (header.is_flat)
+	{
+		struct
+		{
+			Saved header;
+			Entry entries[MAX_INLINE_ENTRIES];
+		} flat;
+
+		flat.header = header;
+		for (int i = 0; i < header.count; i++)
+			flat.entries[i] = entries[i];
+		writer->write(writer, &flat, sizeof(Saved) + header.count * sizeof(Entry));
+		return;
+	}
+
 	for (int i = 0; i < header.count; i++)
 	{
 		Datum value = value_of(&entries[i], &isnull);
@@ -164,7 +197,7 @@ save_entries(const Best *best, Saved header, const Entry *entries, SfoptStateWri
 				datumEstimateSpace(value, isnull, best->value.by_value, best->value.length);
 	}
 	piece = palloc0(size);
-	memcpy(piece, &header, offsetof(Saved, has_key) + sizeof(bool));
+	*(Saved *) piece = header;
 	cursor = piece + sizeof(Saved);
 	for (int i = 0; i < header.count; i++)
 	{
@@ -176,7 +209,7 @@ save_entries(const Best *best, Saved header, const Entry *entries, SfoptStateWri
 	writer->write(writer, piece, size);
 }
 
-static void
+static pg_attribute_always_inline void
 merge_entries(SfoptKernel *kernel, void *state, const Saved *saved,
 			  void (*offer)(SfoptKernel *, void *, Datum, NullableDatum))
 {
@@ -185,14 +218,23 @@ merge_entries(SfoptKernel *kernel, void *state, const Saved *saved,
 	for (int i = 0; i < saved->count; i++)
 	{
 		NullableDatum value;
-		Datum key = datumRestore(&cursor, &value.isnull);
+		Datum key;
 
-		value.value = datumRestore(&cursor, &value.isnull);
+		if (saved->is_flat)
+		{
+			key = ((const Entry *) cursor)[i].key;
+			value.value = value_of((const Entry *) cursor + i, &value.isnull);
+		}
+		else
+		{
+			key = datumRestore(&cursor, &value.isnull);
+			value.value = datumRestore(&cursor, &value.isnull);
+		}
 		offer(kernel, state, key, value);
 	}
 }
 
-static inline void
+static pg_attribute_always_inline void
 best_offer(SfoptKernel *kernel, void *state, Datum key, NullableDatum value)
 {
 	Entry *entry = state;
@@ -238,7 +280,7 @@ const SfoptKernelClass sfopt_best_kernel = {
 	.finish = best_finish,
 };
 
-static void
+static inline void
 set_limit(Top *top, int32 limit, bool isnull)
 {
 	if (isnull)
@@ -252,7 +294,13 @@ set_limit(Top *top, int32 limit, bool isnull)
 	top->has_limit = true;
 }
 
-static void
+static inline Entry *
+entries_of(const Best *best, Top *top)
+{
+	return best->inline_entries ? (Entry *) (top + 1) : top->entries;
+}
+
+static inline void
 swap_entries(Entry *a, Entry *b)
 {
 	Entry saved = *a;
@@ -273,40 +321,40 @@ sift_down(Best *best, Entry *entries, int64 count)
 	}
 }
 
-static void
+static pg_attribute_always_inline void
 top_offer(SfoptKernel *kernel, void *state, Datum key, NullableDatum value)
 {
 	Best *best = kernel->data;
 	Top *top = state;
+	Entry *entries = entries_of(best, top);
 	int child = top->count;
 
 	top->has_key = true;
 	if (top->count == top->limit)
 	{
-		if (top->count == 0 || compare(best, key, top->entries[0].key) <= 0)
+		if (top->count == 0 || compare(best, key, entries[0].key) <= 0)
 			return;
-		set_entry(kernel, &top->entries[0], key, value);
-		sift_down(best, top->entries, top->count);
+		set_entry(kernel, &entries[0], key, value);
+		sift_down(best, entries, top->count);
 		return;
 	}
 
-	if (top->count == top->capacity)
+	if (!best->inline_entries && top->count == top->capacity)
 	{
 		top->capacity = (int32) Min(top->limit, Max(4, 2 * (int64) top->capacity));
 		top->entries = top->entries == NULL ? MemoryContextAlloc(kernel->host->memory, top->capacity * sizeof(Entry)) :
 											  repalloc_huge(top->entries, top->capacity * sizeof(Entry));
+		entries = top->entries;
 	}
-	top->entries[top->count++].holding = HOLDS_NOTHING;
-	set_entry(kernel, &top->entries[child], key, value);
-	for (; child > 0 && compare(best, top->entries[child].key, top->entries[(child - 1) / 2].key) < 0; child = (child - 1) / 2)
-		swap_entries(&top->entries[child], &top->entries[(child - 1) / 2]);
+	entries[top->count++].holding = HOLDS_NOTHING;
+	set_entry(kernel, &entries[child], key, value);
+	for (; child > 0 && compare(best, entries[child].key, entries[(child - 1) / 2].key) < 0; child = (child - 1) / 2)
+		swap_entries(&entries[child], &entries[(child - 1) / 2]);
 }
 
 static void
 top_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows)
 {
-	sfopt_foreach_row(row, rows)
-		__builtin_prefetch(((Top *) sfopt_target(targets, row))->entries);
 	sfopt_foreach_row(row, rows)
 	{
 		Top *top = sfopt_target(targets, row);
@@ -323,7 +371,7 @@ top_save(SfoptKernel *kernel, void *state, SfoptStateWriter *writer)
 	const Top *top = state;
 
 	if (top->has_limit)
-		save_entries(kernel->data, (Saved){top->limit, top->count, top->has_key}, top->entries, writer);
+		save_entries(kernel->data, (Saved){top->limit, top->count, top->has_key, false}, entries_of(kernel->data, state), writer);
 }
 
 static void
@@ -349,7 +397,7 @@ top_finish(SfoptKernel *kernel, void *state, bool *isnull)
 
 	*isnull = !top->has_key;
 	if (count > 0)
-		memcpy(sorted, top->entries, count * sizeof(Entry));
+		memcpy(sorted, entries_of(best, state), count * sizeof(Entry));
 	for (int last = count - 1; last >= 0; last--)
 	{
 		swap_entries(&sorted[0], &sorted[last]);

@@ -13,10 +13,15 @@
 #define MIN_BLOCK_SIZE ((Size) 64)
 #define MAX_BLOCK_SIZE ((Size) 8192)
 
+/* Slabs are for the sake of huge pages, so they grow to hold several. */
+#define MIN_SLAB_SIZE ((Size) 256 * 1024)
+#define MAX_SLAB_SIZE ((Size) 16 * 1024 * 1024)
+
 struct SfoptBlock
 {
 	SfoptBlock *next;
-	uint32 size;  /* of the data, which follows; for the last block, set on demand */
+	uint32 size; /* of the data, which follows; for the last block, set on demand */
+	bool in_slab;
 	bool on_disk; /* if so, the data's offset in the file follows instead */
 };
 
@@ -30,21 +35,46 @@ measure_last_block(SfoptCollection *collection)
 		collection->last->size = collection->next - block_data(collection->last);
 }
 
+static SfoptBlock *
+cut_block(SfoptKernelHost *host)
+{
+	SfoptBlock *block = host->slabs.free_blocks;
+
+	if (block != NULL)
+	{
+		host->slabs.free_blocks = block->next;
+		return block;
+	}
+	if (host->slabs.next == host->slabs.end)
+	{
+		Size size = Min(Max(4 * host->slabs.allocated, MIN_SLAB_SIZE), Min(host->max_slab_size, MAX_SLAB_SIZE));
+
+		size = TYPEALIGN_DOWN(MAX_BLOCK_SIZE, size);
+		host->slabs.next = sfopt_allocate_large(host->memory, size);
+		host->slabs.end = host->slabs.next + size;
+		host->slabs.allocated += size;
+	}
+	host->slabs.next += MAX_BLOCK_SIZE;
+	return (SfoptBlock *) (host->slabs.next - MAX_BLOCK_SIZE);
+}
+
 /* Starts a new block with room for at least size bytes. */
 void
 sfopt_collection_grow(SfoptKernelHost *host, SfoptCollection *collection, Size size)
 {
 	SfoptBlock *last = collection->last;
-	Size block_size = last == NULL ? MIN_BLOCK_SIZE : 2 * (Size) (collection->end - (char *) last);
+	Size block_size = last == NULL ? MIN_BLOCK_SIZE : 4 * (Size) (collection->end - (char *) last);
 	SfoptBlock *block;
+	bool in_slab;
 
 	block_size = Max(Min(block_size, MAX_BLOCK_SIZE), sizeof(SfoptBlock) + size);
 	if (block_size < MAX_BLOCK_SIZE)
 		block_size = pg_nextpower2_size_t(block_size);
-	block = MemoryContextAlloc(host->memory, block_size);
+	in_slab = block_size == MAX_BLOCK_SIZE && host->max_slab_size >= MIN_SLAB_SIZE;
+	block = in_slab ? cut_block(host) : MemoryContextAlloc(host->memory, block_size);
 
 	measure_last_block(collection);
-	*block = (SfoptBlock){last != NULL ? last->next : block, 0, false};
+	*block = (SfoptBlock){last != NULL ? last->next : block, 0, in_slab, false};
 	if (last != NULL)
 		last->next = block;
 	collection->last = block;
@@ -121,9 +151,15 @@ sfopt_collection_shed(SfoptKernel *kernel, void *state)
 		SfoptBlock *block = previous->next;
 		SfoptBlock *stub = MemoryContextAlloc(host->memory, sizeof(SfoptBlock) + sizeof(uint64));
 
-		*stub = (SfoptBlock){block->next, block->size, true};
+		*stub = (SfoptBlock){block->next, block->size, false, true};
 		block_offset(stub) = sfopt_file_append(&host->file, block_data(block), block->size, host->usage);
-		pfree(block);
+		if (block->in_slab)
+		{
+			block->next = host->slabs.free_blocks;
+			host->slabs.free_blocks = block;
+		}
+		else
+			pfree(block);
 		previous->next = stub;
 		previous = collection->last_shed = stub;
 	}

@@ -68,6 +68,14 @@ sfopt_kernel_create(const SfoptKernelClass *class, const SfoptKernelSpec *spec, 
 	return kernel;
 }
 
+/* Call when the host's states and memory go away. */
+void
+sfopt_kernel_host_reset(SfoptKernelHost *host)
+{
+	sfopt_file_close(&host->file);
+	memset(&host->slabs, 0, sizeof(host->slabs));
+}
+
 void
 sfopt_kernel_add_row(SfoptKernel *kernel, void *state, const NullableDatum *args)
 {

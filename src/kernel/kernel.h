@@ -17,6 +17,16 @@ typedef struct SfoptKernelHost
 	SfoptUsage *usage;
 	SfoptFile file;		/* for what states have shed */
 	Size finish_budget; /* the memory that finishing one state may use */
+
+	/* Collections cut their full-size blocks from slabs in that memory. */
+	Size max_slab_size; /* zero for no slabs */
+	struct
+	{
+		char *next;
+		char *end;
+		Size allocated;
+		void *free_blocks;
+	} slabs;
 } SfoptKernelHost;
 
 /* The state of a row is at states[row] + offset. */
@@ -127,6 +137,7 @@ extern const SfoptKernelClass sfopt_deferred_kernel;
 extern const SfoptKernelClass *sfopt_kernel_class(const SfoptKernelSpec *spec);
 extern SfoptKernel *sfopt_kernel_create(const SfoptKernelClass *class, const SfoptKernelSpec *spec, Aggref *aggref,
 										SfoptKernelHost *host);
+extern void sfopt_kernel_host_reset(SfoptKernelHost *host);
 extern void sfopt_kernel_add_row(SfoptKernel *kernel, void *state, const NullableDatum *args);
 extern void sfopt_kernel_add_one(SfoptKernel *kernel, void *state, Datum value);
 extern void sfopt_kernel_save(SfoptKernel *kernel, void *state, SfoptStateWriter *writer);

@@ -184,6 +184,54 @@ sfopt_values_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *a
 	}
 }
 
+/*
+ * A block of words that all fit in 32 bits is saved at that width.  It gets an
+ * extra byte, by which its size tells it from a block that is saved as it is.
+ */
+void
+sfopt_values_save(SfoptKernel *kernel, void *state, SfoptStateWriter *writer)
+{
+	SfoptCollectionReader reader = sfopt_collection_reader(kernel->host, state);
+	const int64 *words;
+	Size size;
+
+	while ((words = (const int64 *) sfopt_collection_read(&reader, &size)) != NULL)
+	{
+		int32 narrow[SFOPT_BATCH_ROWS + 1];
+		Size count = size / sizeof(int64);
+		uint64 lost = ((SfoptValues *) kernel->data)->codec != SFOPT_CODEC_INTEGER;
+
+		for (Size i = 0, end = lost ? 0 : count; i < end; i++)
+		{
+			narrow[i] = (int32) words[i];
+			lost |= narrow[i] ^ words[i];
+		}
+		if (lost != 0)
+			writer->write(writer, words, size);
+		else
+		{
+			narrow[count] = 0;
+			writer->write(writer, narrow, count * sizeof(int32) + 1);
+		}
+	}
+}
+
+void
+sfopt_values_merge(SfoptKernel *kernel, void *state, const void *piece, Size size)
+{
+	Size count = size / sizeof(int32);
+	int64 *words;
+
+	if (size % sizeof(int32) == 0)
+	{
+		sfopt_collection_merge(kernel, state, piece, size);
+		return;
+	}
+	words = (int64 *) sfopt_collection_append(kernel->host, state, count * sizeof(int64));
+	for (Size i = 0; i < count; i++)
+		words[i] = ((const int32 *) piece)[i];
+}
+
 static inline const int64 *
 next_item(const int64 *item)
 {

@@ -33,6 +33,8 @@ typedef struct SfoptValues
 /* value_words.c */
 extern void sfopt_values_choose_codec(SfoptValues *values, const SfoptKernelSpec *spec);
 extern void sfopt_values_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows);
+extern void sfopt_values_save(SfoptKernel *kernel, void *state, SfoptStateWriter *writer);
+extern void sfopt_values_merge(SfoptKernel *kernel, void *state, const void *piece, Size size);
 extern int64 sfopt_values_survey(SfoptKernel *kernel, SfoptCollection *collection, bool *all_words);
 extern Datum sfopt_values_decode(const SfoptValues *values, int64 word);
 extern int sfopt_values_read(SfoptKernel *kernel, SfoptCollectionReader *reader, Datum *out);
