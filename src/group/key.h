@@ -38,7 +38,7 @@ extern void sfopt_keys_add(SfoptKeys *keys, Oid type, Oid equality, Oid collatio
 extern void sfopt_keys_encode(SfoptKeys *keys, const SfoptColumn *columns, int nrows);
 extern bool sfopt_keys_indirect_equal(const SfoptKeys *keys, int row, const uint64 *stored);
 extern void sfopt_keys_store_indirect(const SfoptKeys *keys, int row, uint64 *stored, MemoryContext memory);
-extern Datum sfopt_keys_decode(const SfoptKeys *keys, const uint64 *stored, int column, bool *isnull);
+extern Datum sfopt_keys_decode(const SfoptKeys *keys, const uint64 *stored, int number, bool *isnull);
 
 static inline Size
 sfopt_keys_size(const SfoptKeys *keys)

@@ -216,7 +216,7 @@ put_in_new_chunk(SfoptStore *store, int partition, const char *record, Size reco
 		pfree(large.chunk);
 		return;
 	}
-	else if (old_size < store->chunk_size)
+	else if (open->chunk == NULL || old_size < store->chunk_size)
 		open_chunk(store, open, store->chunk_size);
 	memcpy(open->next, record, record_size);
 	open->next += record_size;

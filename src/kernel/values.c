@@ -99,7 +99,7 @@ select_by_sorting(SfoptKernel *kernel, void *state, const int64 *ranks, int nran
 
 	for (int i = 0; i < nranks; i++)
 	{
-		if (ranks[i] < passed)
+		if (i > 0 && ranks[i] == ranks[i - 1])
 			results[i] = results[i - 1];
 		else if (!tuplesort_skiptuples(sort, ranks[i] - passed, true) ||
 				 !tuplesort_getdatum(sort, true, true, &results[i], &isnull, NULL))
