@@ -247,7 +247,7 @@ sfopt_store_put(SfoptStore *store, int format_number, const SfoptColumn *columns
 		Size size = sfopt_record_size(&format, records[i]);
 		char *next = open->next;
 
-		if (unlikely(size > (Size) (open->end - next)))
+		if (unlikely(next == NULL || size > (Size) (open->end - next)))
 		{
 			put_in_new_chunk(store, partition, records[i], size);
 			continue;
