@@ -5,7 +5,7 @@ SET search_path = corpus, public;
 \set stride 11
 \set ECHO none
 \i test/corpus/fixture.sql
-\set entries `cat test/corpus/dedup.sql test/corpus/pivot.sql`
+\set entries `cat test/corpus/dedup.sql test/corpus/pivot.sql test/corpus/median.sql`
 \set ECHO all
 
 SELECT entry[1], entry[2], replace(compare(entry[3], '{forced, small parallel}'), '; workers', '')

@@ -142,9 +142,57 @@ BEGIN
     CASE WHEN chance(0.15) THEN format('HAVING (%s) IS NOT NULL', cell(subject)) END);
 END $$;
 
+-- A percentile or mode, shown or only compared.  Half of the calls have the same input.
+CREATE FUNCTION percentile(shared columns, compared bool) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  c columns := CASE WHEN chance(0.5) THEN shared ELSE any_column() END;
+  fraction text := one_of('0.5', '0.5', '0', '1', '0.25', round(random()::numeric, 3)::text);
+  call text;
+BEGIN
+  IF NOT compared AND c.exact AND c.value !~ '^ARRAY' AND chance(0.2) THEN
+    fraction := format('ARRAY[%s, NULL, 0.9, 0.1]', fraction);
+  END IF;
+  call := CASE WHEN chance(0.2) THEN 'mode()'
+               ELSE format('percentile_%s(%s)', CASE WHEN c.summable AND chance(0.6) THEN 'cont' ELSE 'disc' END, fraction) END;
+  call := format('%s WITHIN GROUP (ORDER BY %s %s) %s', call, c.name, one_of('', '', 'DESC', 'NULLS FIRST'),
+                 CASE WHEN chance(0.2) THEN format('FILTER (WHERE %s)', condition(1)) END);
+  IF c.exact AND NOT compared THEN
+    RETURN call;
+  END IF;
+  RETURN format(one_of('%s < %s', '%s <= %s', '%s = %s', '%s <> %s', '%2$s <= %1$s', '%s > %s', '%s BETWEEN %s AND %s', '%s NOT BETWEEN %s AND %s'),
+                call, constant(c), constant(c));
+END $$;
+
+-- One of sfopt's own aggregates, which "stock" runs through its support functions.
+CREATE FUNCTION direct_call() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  key columns := any_column();
+  number text := (any_column(summable => true, exact => true)).name;
+BEGIN
+  RETURN 'sfopt.' || CASE below(CASE WHEN key.value ~ '^ARRAY' THEN 3 ELSE 5 END)
+    WHEN 0 THEN format('%s(%s)', one_of('count_if', 'majority_ratio'), condition(1))
+    WHEN 1 THEN format('median(%s)', number)
+    WHEN 2 THEN format('%s_by(%s, ROW(%s, id) %s)', one_of('min', 'max'), number, key.name, one_of('', ', 2', ', 30'))
+    ELSE format('pivot_%s(%s, %s, ARRAY[%s, NULL, %s, %s])', one_of('sum', 'avg', 'min', 'max'), key.name, number, constant(key), constant(key), constant(key))
+    END || CASE WHEN chance(0.2) THEN format(' FILTER (WHERE %s)', condition(1)) ELSE '' END;
+END $$;
+
+CREATE FUNCTION percentile_query(compared bool) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  keys text[] := keys(one_of('0', '1', '1', '1', '2')::int);
+  shared columns := any_column();
+BEGIN
+  RETURN format('SELECT %s FROM %s %s %s',
+    array_to_string(ARRAY(SELECT key FROM unnest(keys) key WHERE key NOT IN (SELECT name FROM columns WHERE NOT exact)) ||
+                    ARRAY(SELECT percentile(shared, compared) FROM generate_series(0, below(5))) ||
+                    ARRAY(SELECT CASE WHEN chance(0.7) THEN direct_call() ELSE cell(shared) END FROM generate_series(1, below(3))), ', '),
+    source(), 'GROUP BY ' || nullif(array_to_string(keys, ', '), ''),
+    CASE WHEN chance(0.2) THEN 'HAVING ' || percentile(shared, true) END);
+END $$;
+
 -- Makes one table, and runs each query on it under random settings.
 CREATE FUNCTION trials(seed int, queries int)
-RETURNS TABLE (family text, rows int, ran bool, spilled bool, workers bool, pivoted bool, reproducer text)
+RETURNS TABLE (family text, rows int, ran bool, spilled bool, workers bool, pivoted bool, counted bool, reproducer text)
 LANGUAGE plpgsql SET sfopt.enabled = off SET client_min_messages = warning SET work_mem = '4MB' AS $$
 DECLARE
   script text;
@@ -156,14 +204,15 @@ BEGIN
   script := table_script();
   EXECUTE script;
   FOR i IN 1..queries LOOP
-    family := one_of('dedup', 'pivot');
-    query := CASE family WHEN 'dedup' THEN dedup_query() ELSE pivot_query() END;
+    family := one_of('dedup', 'dedup', 'pivot', 'pivot', 'percentile', 'threshold');
+    query := CASE family WHEN 'dedup' THEN dedup_query() WHEN 'pivot' THEN pivot_query() ELSE percentile_query(family = 'threshold') END;
     mode := one_of('forced', 'forced', 'small', 'small', 'parallel', 'small parallel', 'no workers');
     PERFORM set_config('work_mem', one_of('100kB', '300kB', '1MB', '4MB'), true);
     ours := run(query, mode);
     rows := coalesce(cardinality(ours.rows), 0);
-    SELECT count(*) > 0, bool_or(node -> 'Disk Usage' > '0'), bool_or((node -> 'Parallel Aware')::bool), bool_or(node ? 'Pivot Key')
-    INTO ran, spilled, workers, pivoted FROM nodes(ours.plan) WHERE label <> 'HeapScan';
+    SELECT count(*) > 0, bool_or(node -> 'Disk Usage' > '0'), bool_or((node -> 'Parallel Aware')::bool), bool_or(node ? 'Pivot Key'),
+           bool_or(node ? 'Percentile Inputs Counted')
+    INTO ran, spilled, workers, pivoted, counted FROM nodes(ours.plan) WHERE label <> 'HeapScan';
     reproducer := format('-- Table seed %s: ', seed) || difference(run(query, 'stock'), ours, false) ||
                   format(E'\n%sSET work_mem = %L;\nSELECT compare($q$%s$q$, ''{%s}'');', script, current_setting('work_mem'), query, mode);
     RETURN NEXT;

@@ -1,0 +1,48 @@
+-- The loops that stand in for casts and integer arithmetic.
+\a\t
+CREATE SCHEMA shortcuts;
+SET search_path = shortcuts, public;
+SET client_min_messages = warning;
+
+CREATE TABLE edges AS
+SELECT n AS id, n % 2 = nullif(n % 3, 2) AS flag,
+       ('{0, 1, -1, 32767, -32768, 10000, -9999, 2, 181}'::int2[])[n] AS small,
+       ('{0, 1, -1, 2147483647, -2147483648, 100000000, -46341, 46341, 65536}'::int4[])[n] AS medium,
+       ('{0, 1, -1, 9223372036854775807, -9223372036854775808, 9007199254740993, -3037000500, 3037000500, 4294967296}'::int8[])[n] AS large,
+       ('{0, -0, NaN, Infinity, -Infinity, 0.1, 1e-45, 3.4e38, -16777216}'::float4[])[n] AS single
+FROM generate_series(1, 10) n;
+
+-- Each row is a group, so an aggregate shows the value of its argument.  Arrays show a float's sign and a numeric's scale too.
+CREATE FUNCTION try(expression text, source text) RETURNS text
+RETURN compare(format('SELECT id, array_agg(%s) FROM %s GROUP BY id', expression, source), '{forced}');
+
+SELECT expression, try(expression, 'edges')
+FROM unnest('{flag::int, small::int4, small::int8, medium::int8, small::float8, medium::float8, large::float8, single::float8,
+              medium::numeric, large::numeric, (-small::int4)::int8::numeric}'::text[]) expression;
+
+-- numeric to float8 rounds as stock does, on both sides of what a double holds exactly.
+CREATE TABLE decimals AS
+SELECT row_number() OVER () AS id, x * sign AS x
+FROM (SELECT unnest('{0, 0.000, 0.1, 9007199254740992, 9007199254740993, 900719925474.0993, 1e15, 1e16, 1e23, 1e36, 1e308,
+                      1e-20, 1e-21, 1e-320, NaN, Infinity, NULL}'::numeric[])
+      UNION ALL SELECT format('%se%s', left(abs(hashint8extended(n, 1))::text, 1 + die(n, 2, 19)), die(n, 3, 34) - 26)::numeric
+      FROM generate_series(1, 3000) n) s (x), unnest('{1, -1}'::int[]) sign;
+SELECT try('x::float8', 'decimals');
+SELECT x, try('x::float8', format('(SELECT 1, %s::numeric OFFSET 0) s (id, x)', x)) FROM unnest('{1e309, 1e-400}'::text[]) x;
+
+-- Arithmetic on every pair, one at a time so that each overflow shows.
+CREATE TABLE pairs AS
+SELECT a.id * 100 + b.id AS id, a.medium AS a4, b.medium AS b4, a.large AS a8, b.large AS b8 FROM edges a, edges b WHERE b.id NOT IN (1, 6, 9);
+SELECT expression, string_agg(format('%s x %s', n, result), ' | ' ORDER BY result COLLATE "C")
+FROM (SELECT expression, try(expression, format('pairs WHERE id = %s', id)) AS result, count(*) AS n
+      FROM unnest('{a4 + b4, a4 - b4, a4 * b4, a8 + b8, a8 - b8, a8 * b8}'::text[]) expression, pairs WHERE id / 100 IN (3, 4, 5, 8, 10) GROUP BY 1, 2) s
+GROUP BY 1 ORDER BY expression COLLATE "C";
+SELECT (run(format('SELECT sum(%s) FROM pairs', expression), 'forced')).message FROM unnest('{a4 * b4, a8 + b8}'::text[]) expression;
+
+-- Rows that a condition or a NULL rules out do not overflow.
+SELECT compare(query) FROM unnest(ARRAY[
+  'SELECT sum(a4 * b4) FILTER (WHERE abs(a4::numeric * b4) < 2e9), sum(CASE WHEN abs(a8::numeric + b8) < 9e18 THEN a8 + b8 END) FROM pairs',
+  'SELECT count(nullif(a4, a4) * b4), count(a8 - nullif(b8, b8)) FROM pairs',
+  'SELECT (id - 2500) * qty, sum(id::int8 * id * id - code), max(3 - qty) FROM facts WHERE id * 2 + g > 100 GROUP BY 1']) query;
+
+DROP SCHEMA shortcuts CASCADE;
