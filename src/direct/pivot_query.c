@@ -5,13 +5,17 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/regproc.h"
+#include "utils/typcache.h"
 #include "utils/varlena.h"
 
 #include "compat.h"
@@ -84,20 +88,35 @@ aggregate_call(Oid relation, const char *aggregate, const char *value)
 	return NULL;
 }
 
+/* Makes values print in full, and so that any session reads them alike.  Returns the level for AtEOXact_GUC(). */
+static int
+use_exact_output(void)
+{
+	static const char *const settings[][2] = {{"datestyle", "ISO"}, {"intervalstyle", "postgres"}, {"extra_float_digits", "1"}};
+	int level = NewGUCNestLevel();
+
+	for (size_t i = 0; i < lengthof(settings); i++)
+		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return level;
+}
+
 /* The values of the column that the caller may see, in order.  Stops after one too many. */
 static List *
 find_keys(const char *source, const char *column)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	List *keys = NIL;
+	int level;
 
 	SPI_connect();
 	if (SPI_execute(psprintf("SELECT %s FROM %s GROUP BY 1 ORDER BY 1 LIMIT %d", column, source, MaxTupleAttributeNumber + 1),
 					true, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not find the keys of a pivot");
 	MemoryContextSwitchTo(caller);
+	level = use_exact_output();
 	for (uint64 i = 0; i < SPI_processed; i++)
 		keys = lappend(keys, SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1));
+	AtEOXact_GUC(true, level);
 	SPI_finish();
 	return keys;
 }
@@ -111,6 +130,14 @@ is_taken(List *names, const char *name)
 		if (strcmp(lfirst(cell), name) == 0)
 			return true;
 	return false;
+}
+
+static const char *
+name_of_key(const char *key)
+{
+	if (key == NULL)
+		return "NULL";
+	return key[0] == '\0' ? "''" : key;
 }
 
 /* Cuts a name to what the server keeps of it, and numbers it if that is taken. */
@@ -131,15 +158,37 @@ unique_name(List *taken, const char *wanted)
 }
 
 static char *
+operator_name(Oid operator)
+{
+	List *name;
+	List *types;
+
+	if (OperatorIsVisible(operator))
+		return get_opname(operator);
+	format_operator_parts(operator, & name, &types, false);
+	return psprintf("OPERATOR(%s.%s)", quote_identifier(linitial(name)), (char *) lsecond(name));
+}
+
+/* Compares by the operator that GROUP BY uses, in the shortest form that the parser resolves to it. */
+static char *
 key_condition(Column column, const char *key)
 {
 	const char *name = quote_identifier(column.name);
+	Oid type = getBaseType(column.type);
+	Oid equality = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+	char *cast = psprintf("::%s", format_type_extended(type, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+	Oid left;
+	Oid right;
 
-	/* A row has no literal without a type, and one whose fields are NULL would pass IS NULL. */
-	if (type_is_rowtype(column.type))
-		return key == NULL ? psprintf("num_nulls(%s) = 1", name) :
-							 psprintf("%s = %s::%s", name, quote_literal_cstr(key), format_type_be_qualified(column.type));
-	return key == NULL ? psprintf("%s IS NULL", name) : psprintf("%s = %s", name, quote_literal_cstr(key));
+	/* A row whose fields are NULL would pass IS NULL. */
+	if (key == NULL)
+		return type_is_rowtype(type) ? psprintf("num_nulls(%s) = 1", name) : psprintf("%s IS NULL", name);
+	if (!OidIsValid(equality))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("could not identify an equality operator for type %s", format_type_be(column.type)));
+	op_input_types(equality, &left, &right);
+	return psprintf("%s%s %s %s%s", name, type != column.type && type_is_enum(type) ? cast : "", operator_name(equality),
+					quote_literal_cstr(key), right == type || right == TEXTOID ? "" : cast);
 }
 
 static void
@@ -195,13 +244,16 @@ sfopt_pivot_query(PG_FUNCTION_ARGS)
 	foreach(cell, keys)
 	{
 		const char *key = lfirst(cell);
-		char *name = unique_name(names, key == NULL ? "NULL" : key[0] == '\0' ? "''" :
-																				key);
+		char *name = unique_name(names, name_of_key(key));
 
 		appendStringInfo(&query, "%s%s FILTER (WHERE %s) AS %s", names != NIL ? ",\n       " : "", call,
 						 key_condition(pivot_on, key), quote_identifier(name));
 		names = lappend(names, name);
 	}
-	appendStringInfo(&query, "\nFROM %s\nGROUP BY %s", source, groups.len > 0 ? groups.data : "()");
+	appendStringInfo(&query, "\nFROM %s", source);
+
+	/* "()" is a grouping set, which SfoptAggregate does not take, so it stands only where no aggregate makes the one row. */
+	if (groups.len > 0 || keys == NIL)
+		appendStringInfo(&query, "\nGROUP BY %s", groups.len > 0 ? groups.data : "()");
 	PG_RETURN_TEXT_P(cstring_to_text_with_len(query.data, query.len));
 }
