@@ -12,6 +12,8 @@ WITH parts (forced, small, workers) AS (VALUES (
 SELECT mode, '{"sfopt.enabled": "on", "max_parallel_workers_per_gather": 0, "jit": "off"}' || settings
 FROM parts, LATERAL (VALUES
   ('stock', '{"sfopt.enabled": "off"}'),
+  ('stock sorted', small || '{"sfopt.enabled": "off", "enable_hashagg": "off"}'),
+  ('stock parallel', workers || '{"sfopt.enabled": "off", "parallel_leader_participation": "off"}'),
   ('default', '{}'),
   ('forced', forced),
   ('small', forced || small),

@@ -179,16 +179,34 @@ has_fixed_value(Expr *expr, bool fixed_params)
 	return sfopt_is_constant(expr) || (fixed_params && IsA(sfopt_strip_relabel(expr), Param));
 }
 
-/* Leaves the kernel unset where the aggregate has to run through its own functions. */
+static bool
+lacks_collation(const Node *expr)
+{
+	return type_is_collatable(exprType(expr)) && !OidIsValid(exprCollation(expr));
+}
+
+/*
+ * Leaves the kernel unset where the aggregate has to run through its own
+ * functions.  Those also reject what cannot be compared, but only if a row comes.
+ */
 static void
 choose_for_direct(SfoptCall *call, const SfoptDirect *direct, bool fixed_params)
 {
 	Expr *first = linitial(call->args);
 
+	if (direct->operation == SFOPT_OP_MIN || direct->operation == SFOPT_OP_MAX)
+	{
+		Node *compared = lsecond(call->args);
+
+		if (lacks_collation(compared) || !OidIsValid(lookup_type_cache(exprType(compared), TYPECACHE_LT_OPR)->lt_opr))
+			return;
+		call->spec.collation = exprCollation(compared);
+	}
 	if (direct->kind == SFOPT_DIRECT_PIVOT)
 	{
 		/* The key is looked up before the filter runs, which only a column cannot mind. */
-		if (!has_fixed_value(llast(call->args), fixed_params) || (call->filter != NULL && !IsA(sfopt_strip_relabel(first), Var)))
+		if (!has_fixed_value(llast(call->args), fixed_params) || (call->filter != NULL && !IsA(sfopt_strip_relabel(first), Var)) ||
+			lacks_collation((Node *) first))
 			return;
 		call->form = SFOPT_FORM_ARRAY;
 		call->keys = llast(call->args);

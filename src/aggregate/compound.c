@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
@@ -24,7 +25,8 @@ typedef struct PivotArray
 	SfoptCompound base;
 	int column;
 	const SfoptCell *rows;
-	bool has_keys;
+	ArrayType *keys;
+	bool keys_are_valid;
 	SfoptArrayBuilder builder;
 } PivotArray;
 
@@ -57,8 +59,8 @@ compute_pivot_array(SfoptCompound *compound, char *state, Datum *values, bool *n
 	nulls[array->column] = sfopt_cell_count(compound->layout, state, array->rows) == 0;
 	if (nulls[array->column])
 		return;
-	if (!array->has_keys)
-		sfopt_reject_null_keys();
+	if (!array->keys_are_valid)
+		sfopt_check_pivot_keys(array->keys, ERROR);
 	sfopt_results_compute(compound->parts, state, array->builder.values, array->builder.nulls);
 	values[array->column] = sfopt_build_array(&array->builder);
 }
@@ -71,23 +73,24 @@ sfopt_add_pivot_array(SfoptLayout *layout, const SfoptCall *call, int column)
 	SfoptPivotKeys keys = {0};
 	Datum list;
 
-	array->has_keys = sfopt_layout_evaluate(layout, call->keys, &list);
-	if (array->has_keys)
-		keys = sfopt_read_pivot_keys(DatumGetArrayTypePCopy(list));
+	if (sfopt_layout_evaluate(layout, call->keys, &list))
+		array->keys = DatumGetArrayTypePCopy(list);
+	array->keys_are_valid = sfopt_check_pivot_keys(array->keys, DEBUG2);
+	if (array->keys_are_valid)
+		keys = sfopt_read_pivot_keys(array->keys);
 	array->base = (SfoptCompound){compute_pivot_array, layout, sfopt_results_create(layout, keys.count)};
 	array->column = column;
 	array->rows = sfopt_layout_row_count(layout, call->filter);
 	array->builder = sfopt_array_builder(get_element_type(call->aggref->aggtype), keys.count);
 
-	*pivot = (SfoptPivot){
-		.subject = linitial_node(TargetEntry, call->aggref->args)->expr,
-		.equality = keys.equality,
-		.collation = call->spec.collation,
-	};
+	pivot->subject = linitial_node(TargetEntry, call->aggref->args)->expr;
+	pivot->equality = keys.equality;
+	pivot->collation = exprCollation((Node *) pivot->subject);
 	for (int i = 0; i < keys.count; i++)
 	{
 		SfoptCall *cell = palloc(sizeof(SfoptCall));
 
+		CHECK_FOR_INTERRUPTS();
 		*cell = *call;
 		cell->pivot = pivot;
 		cell->matches_null = keys.nulls[i];

@@ -5,9 +5,12 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
 #include "direct/direct.h"
+#include "kernel/stock.h"
 
 static const SfoptDirect aggregates[] = {
 	{sfopt_count_if_step, SFOPT_DIRECT_COUNT_IF, SFOPT_OP_COUNT},
@@ -57,6 +60,61 @@ sfopt_argument_type(FunctionCallInfo fcinfo, int number)
 
 	get_func_signature(fcinfo->flinfo->fn_oid, &declared, &count);
 	return get_typtype(declared[number]) == TYPTYPE_PSEUDO ? get_fn_expr_argtype(fcinfo->flinfo, number) : declared[number];
+}
+
+static bool
+may_be_caller(FunctionCallInfo fcinfo, Oid aggregate, Oid collation, List *args)
+{
+	if (sfopt_aggregate_form(aggregate).aggtransfn != fcinfo->flinfo->fn_oid || collation != PG_GET_COLLATION())
+		return false;
+	for (int number = 1; number < PG_NARGS(); number++)
+		if (exprType(list_nth(args, number - 1)) != sfopt_argument_type(fcinfo, number))
+			return false;
+	return true;
+}
+
+/*
+ * The expressions of the query that an argument of a transition function may
+ * come from.  A window does not say which of its calls is running, so there can
+ * be several.  Under the aggregates that Citus wraps around ours there are none.
+ */
+List *
+sfopt_argument_sources(FunctionCallInfo fcinfo, int number)
+{
+	Aggref *aggref = AggGetAggref(fcinfo);
+	List *sources = NIL;
+	ListCell *cell;
+
+	if (aggref != NULL)
+	{
+		List *args = get_tlist_exprs(aggref->args, false);
+
+		return may_be_caller(fcinfo, aggref->aggfnoid, aggref->inputcollid, args) ? list_make1(list_nth(args, number - 1)) : NIL;
+	}
+	foreach(cell, IsA(fcinfo->context, WindowAggState) ? ((WindowAggState *) fcinfo->context)->funcs : NIL)
+	{
+		const WindowFunc *function = ((WindowFuncExprState *) lfirst(cell))->wfunc;
+
+		if (function->winagg && may_be_caller(fcinfo, function->winfnoid, function->inputcollid, function->args))
+			sources = lappend(sources, list_nth(function->args, number - 1));
+	}
+	return sources;
+}
+
+/* That of the call would not do: it is a blend of all arguments, and so lets a value change the order of the keys. */
+Oid
+sfopt_argument_collation(FunctionCallInfo fcinfo, int number)
+{
+	List *sources = sfopt_argument_sources(fcinfo, number);
+	Oid collation = sources != NIL ? exprCollation(linitial(sources)) : PG_GET_COLLATION();
+	ListCell *cell;
+
+	foreach(cell, sources)
+		if (exprCollation(lfirst(cell)) != collation)
+			ereport(ERROR, errcode(ERRCODE_INDETERMINATE_COLLATION),
+					errmsg("cannot tell apart two calls in a window that differ only in the collations of their arguments"),
+					errhint("Add a COLLATE clause to the key of each call."));
+	return collation;
 }
 
 /* A kernel without a host, which lasts as long as the function's cache. */

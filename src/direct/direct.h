@@ -55,14 +55,16 @@ typedef struct SfoptArrayBuilder
 extern const SfoptDirect *sfopt_find_direct(Oid transition);
 extern MemoryContext sfopt_aggregate_memory(FunctionCallInfo fcinfo);
 extern Oid sfopt_argument_type(FunctionCallInfo fcinfo, int number);
+extern List *sfopt_argument_sources(FunctionCallInfo fcinfo, int number);
+extern Oid sfopt_argument_collation(FunctionCallInfo fcinfo, int number);
 extern SfoptKernel *sfopt_cached_kernel(FunctionCallInfo fcinfo, SfoptKernel **cache, const SfoptKernelSpec *spec);
 
 /* counting.c */
 extern Datum sfopt_ratio(int64 matches, int64 rows, bool *isnull);
 
 /* pivot_keys.c */
+extern bool sfopt_check_pivot_keys(const ArrayType *array, int level);
 extern SfoptPivotKeys sfopt_read_pivot_keys(ArrayType *array);
-extern void sfopt_reject_null_keys(void);
 extern SfoptArrayBuilder sfopt_array_builder(Oid type, int count);
 extern Datum sfopt_build_array(SfoptArrayBuilder *builder);
 

@@ -88,7 +88,7 @@ describe_call(FunctionCallInfo fcinfo, SfoptOperation operation)
 		.nargs = PG_NARGS() - 1,
 		.type = sfopt_argument_type(fcinfo, 1),
 		.key_type = PG_NARGS() > 2 ? sfopt_argument_type(fcinfo, 2) : InvalidOid,
-		.collation = PG_GET_COLLATION(),
+		.collation = PG_NARGS() > 2 ? sfopt_argument_collation(fcinfo, 2) : InvalidOid,
 	};
 }
 

@@ -12,27 +12,35 @@
 
 #define MAX_PIVOT_KEYS 1000000
 
-void
-sfopt_reject_null_keys(void)
+/* Reports at the given level what is wrong with a key list, which may be NULL. */
+bool
+sfopt_check_pivot_keys(const ArrayType *array, int level)
 {
-	ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("the key list of a pivot must not be null"));
+	Oid type = array != NULL ? ARR_ELEMTYPE(array) : InvalidOid;
+	Oid equality = array != NULL ? lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr : InvalidOid;
+
+	if (array == NULL)
+		ereport(level, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("the key list of a pivot must not be null"));
+	else if (ARR_NDIM(array) > 1)
+		ereport(level, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR), errmsg("the key list of a pivot must have one dimension"));
+	else if (ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) > MAX_PIVOT_KEYS)
+		ereport(level, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("a pivot can have at most %d keys", MAX_PIVOT_KEYS));
+	else if (!OidIsValid(equality) || !op_hashjoinable(equality, getBaseType(type)))
+		ereport(level, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("could not identify a hash function for type %s", format_type_be(type)),
+				errhint("Cast the pivot's key and its key list to another type, such as text."));
+	else
+		return true;
+	return false;
 }
 
-/* By-reference keys point into the array. */
+/* For a list that passed the check.  By-reference keys point into the array. */
 SfoptPivotKeys
 sfopt_read_pivot_keys(ArrayType *array)
 {
 	TypeCacheEntry *type = lookup_type_cache(ARR_ELEMTYPE(array), TYPECACHE_EQ_OPR);
 	SfoptPivotKeys keys = {type->type_id, type->typlen, type->typbyval, type->eq_opr, 0, NULL, NULL};
 
-	if (ARR_NDIM(array) > 1)
-		ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR), errmsg("the key list of a pivot must have one dimension"));
-	if (ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) > MAX_PIVOT_KEYS)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("a pivot can have at most %d keys", MAX_PIVOT_KEYS));
-	if (!OidIsValid(keys.equality) || !op_hashjoinable(keys.equality, getBaseType(keys.type)))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("could not identify a hash function for type %s", format_type_be(keys.type)),
-				errhint("Cast the pivot's key and its key list to another type, such as text."));
 	deconstruct_array(array, keys.type, keys.length, keys.by_value, type->typalign, &keys.values, &keys.nulls, &keys.count);
 	return keys;
 }
@@ -63,10 +71,8 @@ build_word_array(const SfoptArrayBuilder *builder)
 	array->ndim = 1;
 	array->dataoffset = has_nulls ? (int32) header_size : 0;
 	array->elemtype = builder->type;
-	ARR_DIMS(array)
-	[0] = count;
-	ARR_LBOUND(array)
-	[0] = 1;
+	*ARR_DIMS(array) = count;
+	*ARR_LBOUND(array) = 1;
 	for (int start = 0; start < count; start += BITS_PER_BYTE)
 	{
 		bits8 present = 0;
@@ -78,8 +84,7 @@ build_word_array(const SfoptArrayBuilder *builder)
 			present |= !nulls[i] << (i - start);
 		}
 		if (has_nulls)
-			ARR_NULLBITMAP(array)
-		[start / BITS_PER_BYTE] = present;
+			*(ARR_NULLBITMAP(array) + start / BITS_PER_BYTE) = present;
 	}
 	SET_VARSIZE(array, (char *) next - (char *) array);
 	return array;

@@ -57,6 +57,7 @@ typedef struct Cache
 	/* The key list last seen, in its own memory. */
 	MemoryContext keys_memory;
 	bool keys_invariant; /* they cannot differ between the rows of a group */
+	Oid keys_collation;
 	ArrayType *array;
 	uint64 keys_hash;
 	int nkeys;
@@ -166,12 +167,18 @@ save_cell(SfoptKernel *kernel, Cell *cell)
 static void
 index_keys(FunctionCallInfo fcinfo, Cache *cache, const ArrayType *array)
 {
-	Aggref *aggref = AggGetAggref(fcinfo);
 	MemoryContext caller;
 	SfoptPivotKeys keys;
 
+	sfopt_check_pivot_keys(array, ERROR);
 	if (cache->keys_memory == NULL)
+	{
+		Node *lists = (Node *) sfopt_argument_sources(fcinfo, PG_NARGS() - 1);
+
+		cache->keys_invariant = lists != NULL && !contain_var_clause(lists) && !contain_volatile_functions(lists);
+		cache->keys_collation = sfopt_argument_collation(fcinfo, 1);
 		cache->keys_memory = AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "sfopt pivot keys", ALLOCSET_DEFAULT_SIZES);
+	}
 	cache->array = NULL;
 	MemoryContextReset(cache->keys_memory);
 	caller = MemoryContextSwitchTo(cache->keys_memory);
@@ -179,7 +186,7 @@ index_keys(FunctionCallInfo fcinfo, Cache *cache, const ArrayType *array)
 	array = memcpy(palloc(VARSIZE(array)), array, VARSIZE(array));
 	keys = sfopt_read_pivot_keys((ArrayType *) array);
 	cache->nkeys = keys.count;
-	cache->dictionary = sfopt_dictionary_create(keys.type, keys.equality, PG_GET_COLLATION());
+	cache->dictionary = sfopt_dictionary_create(keys.type, keys.equality, cache->keys_collation);
 	cache->first_position = memset(palloc((keys.count + 2) * sizeof(int)), -1, (keys.count + 2) * sizeof(int));
 	cache->next_position = palloc(keys.count * sizeof(int));
 	cache->keys_hash = keys.count;
@@ -190,13 +197,6 @@ index_keys(FunctionCallInfo fcinfo, Cache *cache, const ArrayType *array)
 		cache->next_position[i] = cache->first_position[code];
 		cache->first_position[code] = i;
 		cache->keys_hash = hash_combine64(cache->keys_hash, keys.nulls[i] ? 0 : cache->dictionary->table->keys->hashes[0]);
-	}
-
-	if (aggref != NULL)
-	{
-		Node *expr = (Node *) list_nth_node(TargetEntry, aggref->args, PG_NARGS() - 2)->expr;
-
-		cache->keys_invariant = !contain_var_clause(expr) && !contain_volatile_functions(expr);
 	}
 	cache->array = (ArrayType *) array;
 	MemoryContextSwitchTo(caller);
@@ -220,13 +220,14 @@ create_state(FunctionCallInfo fcinfo, const Cache *cache, SfoptOperation operati
 	state->used = size;
 	state->keys_hash = cache->keys_hash;
 	state->nkeys = cache->nkeys;
-	state->spec = (SfoptKernelSpec){.operation = operation, .collation = PG_GET_COLLATION()};
+	state->spec = (SfoptKernelSpec){.operation = operation};
 	if (cache->kernel != NULL)
 		state->spec = cache->kernel->spec;
 	else if (operation != SFOPT_OP_COUNT)
 	{
 		state->spec.nargs = 1;
 		state->spec.type = sfopt_argument_type(fcinfo, 2);
+		state->spec.collation = sfopt_argument_collation(fcinfo, 2);
 	}
 	return state;
 }
@@ -242,7 +243,7 @@ step(FunctionCallInfo fcinfo, SfoptOperation operation)
 	Datum code;
 
 	if (PG_ARGISNULL(PG_NARGS() - 1))
-		sfopt_reject_null_keys();
+		sfopt_check_pivot_keys(NULL, ERROR);
 	if (PG_ARGISNULL(0) || cache->array == NULL || !cache->keys_invariant)
 	{
 		ArrayType *array = PG_GETARG_ARRAYTYPE_P(PG_NARGS() - 1);
