@@ -198,6 +198,7 @@ add_call(Aggregation *aggregation, SfoptCall *call, int column)
 		case SFOPT_FORM_CONTINUOUS:
 		case SFOPT_FORM_DISCRETE:
 		case SFOPT_FORM_MODE:
+		case SFOPT_FORM_MEDIAN:
 			sfopt_use_thresholds(call, &sfopt_node_plan(node)->scan.plan, column);
 			aggregation->compounds = sfopt_add_percentile(aggregation->compounds, layout, call, column);
 			break;

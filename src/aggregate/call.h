@@ -18,6 +18,7 @@ typedef enum SfoptForm
 	SFOPT_FORM_CONTINUOUS, /* percentile_cont */
 	SFOPT_FORM_DISCRETE,   /* percentile_disc */
 	SFOPT_FORM_MODE,
+	SFOPT_FORM_MEDIAN, /* sfopt.median */
 } SfoptForm;
 
 typedef struct SfoptCall
