@@ -125,7 +125,7 @@ SELECT try('SELECT g, cont(0.3; (id % 99)::float8 USING <<<), cont(0.3; id % 99)
 
 -- Calls share their values only if input, filter and order agree.
 SELECT calls, try(format('SELECT k, %s FROM facts GROUP BY k', calls)) FROM unnest(ARRAY[
-  'cont(0.5; qty), cont(ARRAY[0.1, 0.9]; qty DESC), disc(0.2; qty), mode(; qty), sfopt.median(price), sum(qty)',
+  'cont(0.5; qty), cont(ARRAY[0.1, 0.9]; qty DESC), disc(0.2; qty), mode(; qty), sfopt.median(qty), sum(qty)',
   'cont(0.5; qty), cont(0.5; code), disc(0.5; qty + 1)',
   'cont(0.5; score), cont(0.6; score) FILTER (WHERE g > 1), cont(0.7; score) FILTER (WHERE g > 1), cont(0.5; score) FILTER (WHERE g > 2)',
   'disc(0.5; colour COLLATE english), disc(0.5; colour COLLATE "C"), disc(0.5; colour COLLATE english USING ~<~)',

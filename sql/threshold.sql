@@ -54,6 +54,21 @@ SELECT type, comparisons('disc', type, items, thresholds) FROM (VALUES
   ('oid', '{0, 1, 4294967295}', '{1::oid}'),
   ('int[]', '{"{}", "{1}", "{1,NULL}"}', '{ARRAY[1]}')) v (type, items, thresholds);
 
+-- sfopt.median counts too, for integers and floats.
+CREATE FUNCTION medians(type text, items text[], thresholds text[]) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+  CALL fill(type, items);
+  RETURN QUERY SELECT threshold || ': ' || try(format('SELECT k, sfopt.median(x) < %1$s, sfopt.median(x) = %1$s, %1$s < sfopt.median(x) FROM t GROUP BY k', threshold))
+  FROM unnest(thresholds) threshold;
+END $$;
+SELECT type, medians(type, items, thresholds) FROM (VALUES
+  ('int2', '{-32768, -2, -1, 0, 1, 4, 32767}'::text[], '{0, -0.5, -1.2, 2.5, 100000}'::text[]),
+  ('int8', '{-9223372036854775808, 0, 9223372036854775806, 9223372036854775807}', $${9223372036854775806.5, 1e19, 'NaN'}$$),
+  ('float4', '{-Infinity, -0, 0.1, 0.3, Infinity, NaN}', '{0.1, 0.2}'),
+  ('float8', '{-Infinity, -1.5e308, -0, 0, 1.5e308, Infinity, NaN}', $${0, 1, 'Infinity'}$$),
+  ('numeric', '{-1, 1.0, 3, NaN}', '{1}'),
+  ('interval', '{-1 day, 1 mon, 31 days}', $${"'30 days'"}$$)) v (type, items, thresholds);
+
 -- An exact half split depends on the two values that meet.
 CREATE TABLE halves (k, x) AS VALUES (1, 0), (1, 0), (1, 1), (1, 9), (2, -1), (2, -7), (2, 1), (2, 9), (3, -2), (3, 1), (4, 0), (4, NULL), (5, NULL);
 SELECT try('SELECT k, @ < 0, @ = 0, @ > 0 FROM halves GROUP BY k', call, show => true) FROM unnest('{percentile_cont(0.5), percentile_disc(0.5)}'::text[]) call;
@@ -77,6 +92,7 @@ SELECT query, try(query) FROM unnest(ARRAY[
   'SELECT n, (SELECT @ > 1 FROM t WHERE k % 10 = n) FROM generate_series(0, 6) n']) query;
 SELECT call, try('SELECT k, @ > 1 FROM t GROUP BY k', call)
 FROM unnest('{percentile_cont(k % 5 / 4.0), percentile_disc(NULL::float8), percentile_cont(1.5)}'::text[]) call;
+SELECT try('SELECT k FROM t GROUP BY k HAVING @ > -1::int2 AND @ <> 1 AND @ < 5000000000', 'percentile_disc(0.5)');
 SELECT n, try(format('SELECT k, %s FROM t GROUP BY k', series('@ < # / 4.0', 1, n))) FROM generate_series(16, 17) n;
 SELECT try(format('SELECT k, %s FROM facts GROUP BY k', series('@ FILTER (WHERE code = #) > 3', 6, 10)), sort => 'qty'),
        try(format('SELECT k, %s FROM facts GROUP BY k', series('@ FILTER (WHERE code = #) > $$#$$', 6, 10)), 'percentile_disc(0.5)', 'note');
@@ -101,17 +117,19 @@ SELECT sort, test, try('SELECT k FROM facts GROUP BY k HAVING @' || test, 'perce
   ('colour', $$ LIKE 'r%'$$),
   ('(qty - 4)', '::oid < 2'),
   ('ts::date', $$ < timestamp '2030-01-01 12:00'$$)) v (sort, test);
-SELECT try($$SELECT k FROM t GROUP BY k HAVING @ > '{1, 1}'$$, 'percentile_disc(ARRAY[0.2, 0.5])'),
-       try('SELECT k FROM t GROUP BY k HAVING @ > 1 AND @ < 5000000000', 'percentile_disc(0.5)');
+SELECT try($$SELECT k FROM t GROUP BY k HAVING @ > '{1, 1}'$$, 'percentile_disc(ARRAY[0.2, 0.5])');
 
 -- Parameters, whose values the plan does not know.
 SET plan_cache_mode = force_generic_plan;
 PREPARE of_float (float8, float8, float8) AS SELECT k, percentile_cont($1) WITHIN GROUP (ORDER BY x) BETWEEN $2 AND $3 FROM t GROUP BY k;
 PREPARE of_others (int, numeric) AS SELECT k FROM t GROUP BY k HAVING percentile_cont(0.5) WITHIN GROUP (ORDER BY x) BETWEEN $1 AND $2;
+PREPARE of_median (int2, int4, int8) AS
+SELECT k, ARRAY[sfopt.median(x) BETWEEN $1 AND $2, sfopt.median(x) < $3, sfopt.median(x) > 0.5] FROM t GROUP BY k;
 PREPARE of_text (text) AS SELECT k, percentile_disc(0.5) WITHIN GROUP (ORDER BY colour) >= $1 FROM facts GROUP BY k;
 SELECT call, try('EXECUTE ' || call) FROM unnest(ARRAY[
   'of_float (0.5, 0, 1.5)', 'of_float (0.25, 1, 1)', 'of_float (0.5, 2, 0)', 'of_float (0.5, NULL, 1)', $$of_float (0.5, '-Infinity', 'NaN')$$,
-  'of_others (0, 1.5)', 'of_others (NULL, NULL)', $$of_text ('green')$$, 'of_text (NULL)']) call;
+  'of_others (0, 1.5)', 'of_others (NULL, NULL)', 'of_median (-1, 1, 2)', 'of_median (0, NULL, -3)',
+  $$of_text ('green')$$, 'of_text (NULL)']) call;
 RESET plan_cache_mode;
 
 -- Counting takes constant space, where keeping spills.

@@ -156,6 +156,9 @@ BEGIN
                ELSE format('percentile_%s(%s)', CASE WHEN c.summable AND chance(0.6) THEN 'cont' ELSE 'disc' END, fraction) END;
   call := format('%s WITHIN GROUP (ORDER BY %s %s) %s', call, c.name, one_of('', '', 'DESC', 'NULLS FIRST'),
                  CASE WHEN chance(0.2) THEN format('FILTER (WHERE %s)', condition(1)) END);
+  IF c.summable AND chance(0.2) THEN
+    call := format('sfopt.median(%s)', c.name);
+  END IF;
   IF c.exact AND NOT compared THEN
     RETURN call;
   END IF;

@@ -162,6 +162,7 @@ choose_for_ordered_set(SfoptCall *call)
 			return;
 	}
 	call->kernel = &sfopt_values_kernel;
+	call->spec.operation = SFOPT_OP_MEDIAN;
 	call->ignores_nulls = true;
 	call->descending = sortop == type->gt_opr;
 	call->spec.order = call->descending || sortop == type->lt_opr ? InvalidOid : sortop;
@@ -218,6 +219,8 @@ choose_for_direct(SfoptCall *call, const SfoptDirect *direct, bool fixed_params)
 		call->filter = (Expr *) make_and_qual((Node *) call->filter, (Node *) first);
 		sfopt_call_set_args(call, NIL);
 	}
+	else if (direct->operation == SFOPT_OP_MEDIAN)
+		call->form = SFOPT_FORM_MEDIAN;
 	call->spec.operation = direct->operation;
 	call->kernel = sfopt_kernel_class(&call->spec);
 }

@@ -1,6 +1,6 @@
 /*
  * percentile.c
- *	  percentile_cont, percentile_disc and mode.
+ *	  percentile_cont, percentile_disc, mode and sfopt.median.
  *
  * All percentiles of one input share a cell.  For a group they first say which
  * ranks they need, and the kernel then selects all of those at once.
@@ -33,7 +33,7 @@ typedef struct Percentile
 {
 	const SfoptCall *call;
 	int column;
-	ExprState *fraction; /* NULL for a mode */
+	ExprState *fraction; /* NULL for a mode or a median */
 	bool is_array;
 	Oid type; /* of one result */
 	int16 length;
@@ -206,6 +206,7 @@ static void
 compute_percentiles(SfoptCompound *compound, char *group, Datum *values, bool *nulls)
 {
 	const Percentiles *percentiles = (Percentiles *) compound;
+	SfoptKernel *kernel = percentiles->cell->kernel;
 	void *state = sfopt_cell_state(compound->layout, group, percentiles->cell);
 	Selected selected = select_values(percentiles, state);
 	ListCell *item;
@@ -215,8 +216,10 @@ compute_percentiles(SfoptCompound *compound, char *group, Datum *values, bool *n
 		Percentile *percentile = lfirst(item);
 		int column = percentile->column;
 
-		if (percentile->fraction == NULL)
-			values[column] = sfopt_values_mode(percentiles->cell->kernel, state, percentile->call->descending, &nulls[column]);
+		if (percentile->call->form == SFOPT_FORM_MODE)
+			values[column] = sfopt_values_mode(kernel, state, percentile->call->descending, &nulls[column]);
+		else if (percentile->call->form == SFOPT_FORM_MEDIAN)
+			values[column] = sfopt_median_finish(kernel, state, &nulls[column]);
 		else
 			values[column] = finish_percentile(percentile, &selected, &nulls[column]);
 	}
@@ -249,7 +252,7 @@ sfopt_add_percentile(List *compounds, SfoptLayout *layout, const SfoptCall *call
 
 	percentile->call = call;
 	percentile->column = column;
-	if (call->form != SFOPT_FORM_MODE)
+	if (call->aggref->aggdirectargs != NIL)
 	{
 		Expr *fraction = linitial(call->aggref->aggdirectargs);
 

@@ -63,7 +63,7 @@ typedef enum SfoptOperation
 	SFOPT_OP_AVG,
 	SFOPT_OP_MIN,
 	SFOPT_OP_MAX,
-	SFOPT_OP_MEDIAN,
+	SFOPT_OP_MEDIAN, /* or any other percentile, or a mode */
 } SfoptOperation;
 
 /* What a kernel computes.  Plain data, which can be compared and stored as bytes. */

@@ -330,19 +330,19 @@ numeric_midpoint(Datum first, Datum second)
 	return DirectFunctionCall2(numeric_add, DirectFunctionCall1(numeric_trim_scale, half), DirectFunctionCall2(numeric_sub, sum, sum));
 }
 
-/* sfopt.median(): a numeric for integers, a float8 for floats, and otherwise the input's type. */
-static Datum
-median_finish(SfoptKernel *kernel, void *state, bool *isnull)
+/* sfopt.median(): a numeric for integers, a float8 for floats, and otherwise the input's type.  For any kernel that selects. */
+Datum
+sfopt_median_finish(SfoptKernel *kernel, void *state, bool *isnull)
 {
 	Oid type = kernel->spec.type;
-	int64 count = values_count(kernel, state);
+	int64 count = kernel->class->count(kernel, state);
 	int64 ranks[2] = {(count - 1) / 2, count / 2};
 	Datum middle[2];
 
 	*isnull = count == 0;
 	if (*isnull)
 		return 0;
-	values_select(kernel, state, ranks, 2, middle);
+	kernel->class->select(kernel, state, ranks, 2, middle);
 	for (int i = 0; i < 2; i++)
 	{
 		if (sfopt_is_integer_type(type))
@@ -364,7 +364,7 @@ const SfoptKernelClass sfopt_values_kernel = {
 	.save = sfopt_values_save,
 	.merge = sfopt_values_merge,
 	.shed = sfopt_collection_shed,
-	.finish = median_finish,
+	.finish = sfopt_median_finish,
 	.count = values_count,
 	.select = values_select,
 };

@@ -41,6 +41,7 @@ extern int sfopt_values_read(SfoptKernel *kernel, SfoptCollectionReader *reader,
 
 /* values.c */
 extern Datum sfopt_values_mode(SfoptKernel *kernel, void *state, bool descending, bool *isnull);
+extern Datum sfopt_median_finish(SfoptKernel *kernel, void *state, bool *isnull);
 extern Datum sfopt_interpolate(Oid type, Datum first, Datum second, float8 proportion);
 
 #endif
