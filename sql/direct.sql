@@ -189,6 +189,10 @@ SELECT type, try(
         LEFT JOIN (SELECT g, code, count(*) AS n, sum(qty) AS total FROM wide GROUP BY 1, 2) s USING (g, code) GROUP BY g')
 FROM unnest('{int, text}'::text[]) type;
 
+-- Repeating a key costs neither time nor room in the states.
+SELECT rows, (node -> 'Peak Memory Usage')::int < 500
+FROM run('SELECT (pivot_count(g, array_fill(1, ARRAY[200000])))[199999:] FROM wide', 'forced'), nodes(plan) WHERE label = 'Aggregate';
+
 -- Under the stock executor a median that outgrows work_mem goes to disk too.
 SELECT try('SELECT n % 2, median(n), median(n / 3.0)::float4 FROM wide, generate_series(qty * 5, qty * 5 + 4) n GROUP BY 1', show => true);
 SET temp_file_limit = 0;

@@ -28,6 +28,8 @@ typedef struct PivotArray
 	ArrayType *keys;
 	bool keys_are_valid;
 	SfoptArrayBuilder builder;
+	List *repeats;	 /* the positions of keys that stand earlier in the list too */
+	List *originals; /* and those earlier positions */
 } PivotArray;
 
 static void
@@ -55,14 +57,53 @@ static void
 compute_pivot_array(SfoptCompound *compound, char *state, Datum *values, bool *nulls)
 {
 	PivotArray *array = (PivotArray *) compound;
+	SfoptArrayBuilder *builder = &array->builder;
+	ListCell *repeat;
+	ListCell *original;
 
 	nulls[array->column] = sfopt_cell_count(compound->layout, state, array->rows) == 0;
 	if (nulls[array->column])
 		return;
 	if (!array->keys_are_valid)
 		sfopt_check_pivot_keys(array->keys, ERROR);
-	sfopt_results_compute(compound->parts, state, array->builder.values, array->builder.nulls);
-	values[array->column] = sfopt_build_array(&array->builder);
+	sfopt_results_compute(compound->parts, state, builder->values, builder->nulls);
+	forboth(repeat, array->repeats, original, array->originals)
+	{
+		builder->values[lfirst_int(repeat)] = builder->values[lfirst_int(original)];
+		builder->nulls[lfirst_int(repeat)] = builder->nulls[lfirst_int(original)];
+	}
+	values[array->column] = sfopt_build_array(builder);
+}
+
+/* Equal keys share a cell, as each further one would cost another pass over every batch. */
+static void
+add_cells(PivotArray *array, const SfoptCall *call, SfoptPivot *pivot, const SfoptPivotKeys *keys)
+{
+	SfoptDictionary *dictionary = sfopt_layout_router(array->base.layout, pivot)->dictionary;
+	Size size = (dictionary->ncodes + keys->count) * sizeof(int);
+	int *positions = memset(palloc(size), -1, size);
+
+	for (int i = 0; i < keys->count; i++)
+	{
+		int code = keys->nulls[i] ? SFOPT_CODE_NULL : sfopt_dictionary_add(dictionary, keys->values[i], keys->type);
+		SfoptCall *cell;
+
+		CHECK_FOR_INTERRUPTS();
+		if (positions[code] >= 0)
+		{
+			array->repeats = lappend_int(array->repeats, i);
+			array->originals = lappend_int(array->originals, positions[code]);
+			continue;
+		}
+		positions[code] = i;
+		cell = palloc(sizeof(SfoptCall));
+		*cell = *call;
+		cell->pivot = pivot;
+		cell->matches_null = keys->nulls[i];
+		cell->values = list_make1(makeConst(keys->type, -1, InvalidOid, keys->length, keys->values[i], keys->nulls[i], keys->by_value));
+		sfopt_results_add(array->base.parts, cell, i);
+	}
+	pfree(positions);
 }
 
 SfoptCompound *
@@ -86,16 +127,7 @@ sfopt_add_pivot_array(SfoptLayout *layout, const SfoptCall *call, int column)
 	pivot->subject = linitial_node(TargetEntry, call->aggref->args)->expr;
 	pivot->equality = keys.equality;
 	pivot->collation = exprCollation((Node *) pivot->subject);
-	for (int i = 0; i < keys.count; i++)
-	{
-		SfoptCall *cell = palloc(sizeof(SfoptCall));
-
-		CHECK_FOR_INTERRUPTS();
-		*cell = *call;
-		cell->pivot = pivot;
-		cell->matches_null = keys.nulls[i];
-		cell->values = list_make1(makeConst(keys.type, -1, InvalidOid, keys.length, keys.values[i], keys.nulls[i], keys.by_value));
-		sfopt_results_add(array->base.parts, cell, i);
-	}
+	if (keys.count > 0)
+		add_cells(array, call, pivot, &keys);
 	return &array->base;
 }
