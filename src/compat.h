@@ -17,22 +17,26 @@
 
 #include "catalog/pg_proc.h"
 #include "commands/explain.h"
+#include "commands/vacuum.h"
 #include "nodes/pathnodes.h"
 #include "storage/bufmgr.h"
 #include "utils/acl.h"
+#include "utils/pg_locale.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
 
 /*
  * 16 moved the varlena macros, merged the ACL checks, renamed a few things,
- * and drops redundant group keys.
+ * drops redundant group keys, and lets an index of pages allow HOT updates.
  */
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define sfopt_allow_hot_updates(method) ((method)->amsummarizing = true)
 #define sfopt_group_clause(root) ((root)->processed_groupClause)
 #define sfopt_tuples_returned(status) ((status)->counts.tuples_returned)
 #else
+#define sfopt_allow_hot_updates(method) ((void) 0)
 #define ExecAggCopyTransValue ExecAggTransReparent
 #define object_aclcheck(classid, oid, role, mode) pg_proc_aclcheck(oid, role, mode)
 #define tuplesort_getdatum(sort, forward, copy, value, isnull, abbreviation) \
@@ -53,7 +57,6 @@
 #define sfopt_run_condition(path) ((path)->winclause->runCondition)
 
 #define READ_STREAM_DEFAULT 0
-#define READ_STREAM_SEQUENTIAL 0
 
 /* Without streams, read-ahead is left to the kernel. */
 typedef struct ReadStream ReadStream;
@@ -65,6 +68,7 @@ struct ReadStream
 	ForkNumber fork;
 	ReadStreamBlockNumberCB callback;
 	void *arg;
+	uint64 per_buffer;
 };
 
 static inline ReadStream *
@@ -74,6 +78,7 @@ read_stream_begin_relation(int flags, BufferAccessStrategy strategy, Relation re
 {
 	ReadStream *stream = palloc(sizeof(ReadStream));
 
+	Assert(per_buffer_size <= sizeof(stream->per_buffer));
 	*stream = (ReadStream){strategy, relation, fork, callback, arg};
 	return stream;
 }
@@ -81,10 +86,11 @@ read_stream_begin_relation(int flags, BufferAccessStrategy strategy, Relation re
 static inline Buffer
 read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 {
-	BlockNumber block = stream->callback(stream, stream->arg, NULL);
+	BlockNumber block = stream->callback(stream, stream->arg, &stream->per_buffer);
 
 	if (block == InvalidBlockNumber)
 		return InvalidBuffer;
+	*per_buffer = &stream->per_buffer;
 	return ReadBufferExtended(stream->relation, stream->fork, block, RBM_NORMAL,
 							  stream->strategy);
 }
@@ -93,16 +99,22 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #endif
 
 /*
- * 18 split explain.h, puts groups in the range table, and counts disabled nodes
- * apart from a path's cost.
+ * 18 split explain.h, puts groups in the range table, counts disabled nodes
+ * apart from a path's cost, and changed a few functions and fields.
  */
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#define sfopt_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#define sfopt_vacuum_delay_point() vacuum_delay_point(false)
+#define sfopt_is_descending(pathkey) ((pathkey)->pk_cmptype == COMPARE_GT)
 #define sfopt_explained_relations(es) ((es)->rtable_size)
 #define sfopt_disabled_nodes(path) ((path)->disabled_nodes)
 #define sfopt_set_disabled_nodes(path, count) ((path)->disabled_nodes = (count))
 #else
+#define sfopt_collation_is_c(collation) lc_collate_is_c(collation)
+#define sfopt_vacuum_delay_point() vacuum_delay_point()
+#define sfopt_is_descending(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
 #define sfopt_explained_relations(es) list_length((es)->rtable)
 #define sfopt_disabled_nodes(path) 0
 #define sfopt_set_disabled_nodes(path, count) ((void) 0)

@@ -14,6 +14,7 @@ bool sfopt_enable_dedup = true;
 bool sfopt_enable_pivot = true;
 bool sfopt_enable_median = true;
 bool sfopt_enable_aggregate = true;
+bool sfopt_enable_zonemap = true;
 bool sfopt_force = false;
 
 const SfoptSwitch sfopt_switches[] = {
@@ -27,6 +28,8 @@ const SfoptSwitch sfopt_switches[] = {
 	 "Enables percentiles and modes without sorting."},
 	{"sfopt.enable_aggregate", &sfopt_enable_aggregate,
 	 "Enables batched execution of plain aggregates."},
+	{"sfopt.enable_zonemap", &sfopt_enable_zonemap,
+	 "Enables the use of zone maps by queries."},
 	{"sfopt.force", &sfopt_force,
 	 "Takes every legal sfopt plan whatever its cost, for tests."},
 	{NULL, NULL, NULL},

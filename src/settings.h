@@ -20,6 +20,7 @@ extern bool sfopt_enable_dedup;
 extern bool sfopt_enable_pivot;
 extern bool sfopt_enable_median;
 extern bool sfopt_enable_aggregate;
+extern bool sfopt_enable_zonemap;
 extern bool sfopt_force;
 
 extern void sfopt_define_settings(void);

@@ -11,6 +11,7 @@
 #include "dedup/dedup.h"
 #include "planner/hooks.h"
 #include "settings.h"
+#include "zonemap/zonemap.h"
 
 PG_MODULE_MAGIC;
 
@@ -24,5 +25,6 @@ _PG_init(void)
 	RegisterCustomScanMethods(&sfopt_heap_scan_methods);
 	RegisterCustomScanMethods(&sfopt_prune_join_methods);
 	RegisterCustomScanMethods(&sfopt_aggregate_methods);
+	sfopt_zonemap_init();
 	sfopt_install_planner_hooks();
 }

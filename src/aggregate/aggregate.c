@@ -13,6 +13,7 @@
 
 #include "aggregate/aggregate.h"
 #include "aggregate/compound.h"
+#include "aggregate/metadata.h"
 #include "aggregate/results.h"
 #include "aggregate/states.h"
 #include "kernel/stock.h"
@@ -295,6 +296,8 @@ prepare(SfoptNode *node)
 		.forget_table = forget_table,
 	};
 	node->client = &aggregation->client;
+	if (!boolVal(sfopt_node_private(node, SFOPT_AGGREGATE_GROUPED)) && !node->prepare_again)
+		sfopt_ask_zone_scans(node, layout);
 }
 
 static void

@@ -12,6 +12,7 @@
 #include "optimizer/optimizer.h"
 
 #include "aggregate/aggregate.h"
+#include "aggregate/metadata.h"
 #include "aggregate/pivot.h"
 #include "settings.h"
 
@@ -163,6 +164,8 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 		offer.cost_per_input_row += expression_cost(root, ((SfoptPivot *) lfirst(item))->subject);
 	foreach(item, calls)
 		add_call_costs(root, lfirst(item), &offer);
+	if (root->parse->groupClause == NIL)
+		offer.questions = sfopt_questions_for(calls);
 	sfopt_offer(root, &offer);
 	return NULL;
 }

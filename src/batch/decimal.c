@@ -41,3 +41,21 @@ sfopt_decimal_to_numeric(int128 value, int fraction, int scale)
 	memcpy(VARDATA(numeric), first, size);
 	return PointerGetDatum(numeric);
 }
+
+/* Makes a sum able to show more decimal places, if it can. */
+bool
+sfopt_decimal_sum_rescale(SfoptDecimalSum *sum, int scale)
+{
+	int fraction = sfopt_decimal_fraction(scale);
+	int128 limit;
+
+	if (fraction > SFOPT_DECIMAL_MAX_FRACTION)
+		return false;
+	limit = sfopt_decimal_powers[SFOPT_DECIMAL_MAX_DIGITS - (fraction - sum->fraction)];
+	if (fraction > sum->fraction && (sum->value >= limit || sum->value <= -limit))
+		return false;
+	sum->value *= sfopt_decimal_powers[fraction - sum->fraction];
+	sum->fraction = (int16) fraction;
+	sum->scale = (int16) scale;
+	return true;
+}

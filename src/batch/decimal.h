@@ -30,9 +30,18 @@ typedef struct SfoptDecimal
 	int scale; /* in decimal places, as displayed */
 } SfoptDecimal;
 
+/* A running total.  Starts as zeros. */
+typedef struct SfoptDecimalSum
+{
+	int128 value; /* the total times base^fraction */
+	int16 fraction;
+	int16 scale; /* at which it is shown */
+} SfoptDecimalSum;
+
 extern const int128 sfopt_decimal_powers[SFOPT_DECIMAL_MAX_DIGITS + 1];
 
 extern Datum sfopt_decimal_to_numeric(int128 value, int fraction, int scale);
+extern bool sfopt_decimal_sum_rescale(SfoptDecimalSum *sum, int scale);
 
 static inline int
 sfopt_decimal_fraction(int scale)
@@ -87,6 +96,28 @@ sfopt_decimal_scale(const SfoptDecimal *decimal, int fraction, int128 *scaled)
 		return false;
 	*scaled = decimal->digits * sfopt_decimal_powers[decimal->exponent + fraction];
 	return true;
+}
+
+/* Returns false, having added nothing, if the number or the result does not fit. */
+static pg_attribute_always_inline bool
+sfopt_decimal_sum_add(SfoptDecimalSum *sum, Datum numeric)
+{
+	SfoptDecimal decimal;
+	int128 scaled;
+	int128 total;
+
+	if (unlikely(!sfopt_decimal_read(numeric, &decimal) ||
+				 (decimal.scale > sum->scale && !sfopt_decimal_sum_rescale(sum, decimal.scale)) ||
+				 !sfopt_decimal_scale(&decimal, sum->fraction, &scaled) || __builtin_add_overflow(sum->value, scaled, &total)))
+		return false;
+	sum->value = total;
+	return true;
+}
+
+static inline Datum
+sfopt_decimal_sum_numeric(const SfoptDecimalSum *sum)
+{
+	return sfopt_decimal_to_numeric(sum->value, sum->fraction, sum->scale);
 }
 
 #endif

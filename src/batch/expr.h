@@ -46,6 +46,7 @@ extern SfoptEvaluator *sfopt_evaluator_create(PlanState *parent, SfoptScratch *s
 /* Registers below first_register keep their contents when the result runs. */
 extern SfoptExpr *sfopt_expr_compile(SfoptEvaluator *evaluator, Expr *expr, int first_register);
 extern SfoptFilter *sfopt_filter_compile(SfoptEvaluator *evaluator, Expr *condition, int first_register);
+extern SfoptFilter *sfopt_filter_all(List *filters);
 
 extern List *sfopt_expr_compile_list(SfoptEvaluator *evaluator, List *exprs, int first_register);
 extern void sfopt_expr_evaluate_list(List *exprs, const SfoptBatch *batch, SfoptSelection rows,

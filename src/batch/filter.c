@@ -46,6 +46,17 @@ apply_and(SfoptFilter *base, const SfoptBatch *batch, SfoptSelection rows, uint1
 	return rows;
 }
 
+/* Applies the filters in turn.  NULL if there are none. */
+SfoptFilter *
+sfopt_filter_all(List *filters)
+{
+	Filter *filter = palloc0(sizeof(Filter));
+
+	filter->base.apply = apply_and;
+	filter->terms = filters;
+	return filters != NIL ? &filter->base : NULL;
+}
+
 static SfoptSelection
 apply_or(SfoptFilter *base, const SfoptBatch *batch, SfoptSelection rows, uint16 *out)
 {

@@ -10,22 +10,19 @@
 #include "access/parallel.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "pgstat.h"
 #include "utils/memutils.h"
 
 #include "batch/deform.h"
-#include "batch/expr.h"
 #include "batch/heap_scan.h"
 
 /* Processes take runs of blocks: long for read-ahead, many for an even finish. */
 #define MAX_RUN_BLOCKS 512
 #define MIN_RUNS 256
-
-/* The blocks of a scan, in shared memory if it is parallel. */
-typedef struct BlockSupply
-{
-	BlockNumber nblocks;
-	pg_atomic_uint64 next;
-} BlockSupply;
 
 /* What it takes to turn tuples into one set of output columns. */
 typedef struct Decoder
@@ -38,41 +35,58 @@ typedef struct Decoder
 	SfoptBatch attributes;
 } Decoder;
 
-struct SfoptHeapScan
-{
-	CustomScanState css;
-	BlockSupply *shared;
-	BlockSupply local;
-	BlockNumber run_next;
-	BlockNumber run_end;
-
-	/* These exist only during a pass, as a query can have thousands of partitions. */
-	MemoryContext memory;
-	SfoptPages *pages;
-	Decoder *decoder;
-	int ready; /* the first of the pages' tuples that have passed the quals */
-	int nready;
-	int unfiltered;
-};
-
 static const CustomExecMethods exec_methods;
 
+static bool
+has_special_var(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varattno <= 0;
+	return expression_tree_walker(node, has_special_var, context);
+}
+
+/* Can these expressions over a table be computed for whole batches? */
+bool
+sfopt_is_batchable(Node *exprs)
+{
+	return !has_special_var(exprs, NULL) && !contain_volatile_functions(exprs) && !contain_subplans(exprs);
+}
+
+/* The scan, if this node can be read in batches.  All such nodes attach to shared memory alike. */
 SfoptHeapScan *
 sfopt_as_heap_scan(PlanState *node)
 {
-	if (IsA(node, CustomScanState) && ((CustomScanState *) node)->methods == &exec_methods)
+	if (IsA(node, CustomScanState) && ((CustomScanState *) node)->methods->InitializeWorkerCustomScan == sfopt_heap_scan_attach &&
+		((SfoptHeapScan *) node)->offers_batches)
 		return (SfoptHeapScan *) node;
 	return NULL;
 }
 
-BlockNumber
-sfopt_heap_scan_blocks(SfoptHeapScan *scan)
+SfoptBlockSupply *
+sfopt_heap_scan_supply(SfoptHeapScan *scan)
 {
 	if (scan->shared != NULL)
-		return scan->shared->nblocks;
+		return scan->shared;
 	if (scan->local.nblocks == InvalidBlockNumber)
 		scan->local.nblocks = RelationGetNumberOfBlocks(scan->css.ss.ss_currentRelation);
-	return scan->local.nblocks;
+	return &scan->local;
+}
+
+static bool
+next_sequential_run(SfoptHeapScan *scan, SfoptBlockRun *run)
+{
+	SfoptBlockSupply *supply = sfopt_heap_scan_supply(scan);
+	uint64 length = Min(supply->nblocks / MIN_RUNS + 1, MAX_RUN_BLOCKS);
+	uint64 start = pg_atomic_fetch_add_u64(&supply->next, (int64) length);
+
+	if (run->end == 0)
+		pgstat_count_heap_scan(scan->css.ss.ss_currentRelation);
+	if (start >= supply->nblocks)
+		return false;
+	*run = (SfoptBlockRun){start, Min(start + length, supply->nblocks), false};
+	return true;
 }
 
 static BlockNumber
@@ -80,39 +94,33 @@ next_block(ReadStream *stream, void *arg, void *per_buffer)
 {
 	SfoptHeapScan *scan = arg;
 
-	if (scan->run_next == scan->run_end)
-	{
-		BlockSupply *supply = scan->shared != NULL ? scan->shared : &scan->local;
-		uint64 length = Min(supply->nblocks / MIN_RUNS + 1, MAX_RUN_BLOCKS);
-		uint64 start = pg_atomic_fetch_add_u64(&supply->next, (int64) length);
-
-		if (start >= supply->nblocks)
-			return InvalidBlockNumber;
-		scan->run_next = start;
-		scan->run_end = Min(start + length, supply->nblocks);
-	}
-	return scan->run_next++;
+	if (scan->run.next == scan->run.end && !scan->next_run(scan, &scan->run))
+		return InvalidBlockNumber;
+	*(bool *) per_buffer = scan->run.all_pass;
+	return scan->run.next++;
 }
 
 static Decoder *
-create_decoder(SfoptHeapScan *scan, SfoptScratch *scratch, const Bitmapset *columns, List *quals)
+create_decoder(SfoptHeapScan *scan, SfoptScratch *scratch, const Bitmapset *columns, bool filters)
 {
 	TupleDesc descriptor = RelationGetDescr(scan->css.ss.ss_currentRelation);
 	SfoptEvaluator *evaluator = sfopt_evaluator_create(NULL, scratch, descriptor);
 	Decoder *decoder = palloc0(sizeof(Decoder));
 	List *outputs = NIL;
+	Bitmapset *filtered = sfopt_expr_columns((Node *) scan->quals, NULL);
 
 	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
-		outputs = lappend(outputs, list_nth_node(TargetEntry, scan->css.ss.ps.plan->targetlist, i)->expr);
+		outputs = lappend(outputs, list_nth(scan->outputs, i));
 
 	decoder->columns = columns;
 	decoder->outputs = sfopt_expr_compile_list(evaluator, outputs, 0);
 	decoder->output_deformer = sfopt_deformer_create(descriptor, sfopt_expr_columns((Node *) outputs, NULL));
-	if (quals != NIL)
-	{
-		decoder->filter = sfopt_filter_compile(evaluator, make_ands_explicit(quals), 0);
-		decoder->filter_deformer = sfopt_deformer_create(descriptor, sfopt_expr_columns((Node *) quals, NULL));
-	}
+	if (filters && scan->compile_filter != NULL)
+		decoder->filter = scan->compile_filter(scan, evaluator, &filtered);
+	else if (filters && scan->quals != NIL)
+		decoder->filter = sfopt_filter_compile(evaluator, make_ands_explicit(scan->quals), 0);
+	if (decoder->filter != NULL)
+		decoder->filter_deformer = sfopt_deformer_create(descriptor, filtered);
 	decoder->attributes.columns = palloc0(descriptor->natts * sizeof(SfoptColumn));
 	return decoder;
 }
@@ -145,7 +153,7 @@ sfopt_heap_scan_fetch(SfoptHeapScan *scan, const SfoptAddress *addresses, Size c
 {
 	MemoryContext caller = begin_pass(scan);
 
-	scan->pages = sfopt_pages_fetch(&scan->css.ss, sfopt_heap_scan_blocks(scan), addresses, count);
+	scan->pages = sfopt_pages_fetch(&scan->css.ss, sfopt_heap_scan_supply(scan)->nblocks, addresses, count);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -160,7 +168,7 @@ filter_tuples(SfoptHeapScan *scan, int limit)
 	SfoptSelection passed = sfopt_all_rows(Min(scan->pages->ntuples - scan->unfiltered, limit));
 
 	decoder->attributes.nrows = passed.count;
-	if (decoder->filter != NULL)
+	if (decoder->filter != NULL && !scan->pages->all_pass)
 	{
 		sfopt_deform(decoder->filter_deformer, tuples, &decoder->attributes);
 		passed = sfopt_filter_apply(decoder->filter, &decoder->attributes, sfopt_all_rows(decoder->attributes.nrows), storage);
@@ -191,12 +199,12 @@ sfopt_heap_scan_next(SfoptHeapScan *scan, SfoptScratch *scratch, const Bitmapset
 	if (scan->pages == NULL)
 	{
 		begin_pass(scan);
-		scan->pages = sfopt_pages_scan(&scan->css.ss, sfopt_heap_scan_blocks(scan), next_block, scan);
+		scan->pages = sfopt_pages_scan(&scan->css.ss, Min(sfopt_heap_scan_supply(scan)->nblocks, scan->expected_blocks),
+									   next_block, scan);
 	}
 	MemoryContextSwitchTo(scan->memory);
 	if (scan->decoder == NULL)
-		scan->decoder = create_decoder(scan, scratch, columns,
-									   scan->pages->wanted == NULL ? scan->css.ss.ps.plan->qual : NIL);
+		scan->decoder = create_decoder(scan, scratch, columns, scan->pages->wanted == NULL);
 	MemoryContextSwitchTo(scratch->memory);
 	decoder = scan->decoder;
 
@@ -227,23 +235,30 @@ sfopt_heap_scan_next(SfoptHeapScan *scan, SfoptScratch *scratch, const Bitmapset
 	return addresses;
 }
 
-static void
-rescan(CustomScanState *node)
+void
+sfopt_heap_scan_rescan(CustomScanState *node)
 {
 	SfoptHeapScan *scan = (SfoptHeapScan *) node;
 
 	end_pass(scan);
-	scan->run_next = scan->run_end = 0;
+	scan->run = (SfoptBlockRun){0};
 	scan->local.nblocks = InvalidBlockNumber;
 	pg_atomic_init_u64(&scan->local.next, 0);
 }
 
-static void
-begin(CustomScanState *node, EState *estate, int eflags)
+void
+sfopt_heap_scan_begin(CustomScanState *node, EState *estate, int eflags)
 {
+	SfoptHeapScan *scan = (SfoptHeapScan *) node;
+
 	if (((Scan *) node->ss.ps.plan)->scanrelid > SFOPT_MAX_SCANRELID)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("too many range table entries"));
-	rescan(node);
+	scan->offers_batches = true;
+	scan->outputs = get_tlist_exprs(node->ss.ps.plan->targetlist, true);
+	scan->quals = node->ss.ps.plan->qual;
+	scan->expected_blocks = MaxBlockNumber;
+	scan->next_run = next_sequential_run;
+	sfopt_heap_scan_rescan(node);
 }
 
 static TupleTableSlot *
@@ -253,8 +268,8 @@ next_row(CustomScanState *node)
 	return NULL;
 }
 
-static void
-end(CustomScanState *node)
+void
+sfopt_heap_scan_end(CustomScanState *node)
 {
 	end_pass((SfoptHeapScan *) node);
 }
@@ -262,23 +277,23 @@ end(CustomScanState *node)
 static Size
 estimate_shared(CustomScanState *node, ParallelContext *context)
 {
-	return sizeof(BlockSupply);
+	return sizeof(SfoptBlockSupply);
 }
 
-static void
-attach_shared(CustomScanState *node, shm_toc *toc, void *shared)
+void
+sfopt_heap_scan_attach(CustomScanState *node, shm_toc *toc, void *shared)
 {
 	((SfoptHeapScan *) node)->shared = shared;
 }
 
-static void
-initialize_shared(CustomScanState *node, ParallelContext *context, void *shared)
+void
+sfopt_heap_scan_share(CustomScanState *node, ParallelContext *context, void *shared)
 {
-	BlockSupply *supply = shared;
+	SfoptBlockSupply *supply = shared;
 
 	supply->nblocks = RelationGetNumberOfBlocks(node->ss.ss_currentRelation);
 	pg_atomic_init_u64(&supply->next, 0);
-	attach_shared(node, context->toc, shared);
+	sfopt_heap_scan_attach(node, context->toc, shared);
 }
 
 static Node *
@@ -297,12 +312,12 @@ const CustomScanMethods sfopt_heap_scan_methods = {
 
 static const CustomExecMethods exec_methods = {
 	.CustomName = "SfoptHeapScan",
-	.BeginCustomScan = begin,
+	.BeginCustomScan = sfopt_heap_scan_begin,
 	.ExecCustomScan = next_row,
-	.EndCustomScan = end,
-	.ReScanCustomScan = rescan,
+	.EndCustomScan = sfopt_heap_scan_end,
+	.ReScanCustomScan = sfopt_heap_scan_rescan,
 	.EstimateDSMCustomScan = estimate_shared,
-	.InitializeDSMCustomScan = initialize_shared,
-	.ReInitializeDSMCustomScan = initialize_shared,
-	.InitializeWorkerCustomScan = attach_shared,
+	.InitializeDSMCustomScan = sfopt_heap_scan_share,
+	.ReInitializeDSMCustomScan = sfopt_heap_scan_share,
+	.InitializeWorkerCustomScan = sfopt_heap_scan_attach,
 };

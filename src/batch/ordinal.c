@@ -44,12 +44,18 @@ sfopt_is_integer_type(Oid type)
 	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
-/*
- * If the operator is a standard comparison that ordinals can stand in for,
- * returns the outcomes it accepts and the kinds of its operands.  Else 0.
- */
+/* For two types of one B-tree family.  Dates and timestamps share a family, but not a scale. */
+bool
+sfopt_compares_as_ordinals(Oid left_type, Oid right_type)
+{
+	return sfopt_ordinal_kind(left_type) != SFOPT_ORDINAL_NONE &&
+		   (left_type == right_type || (sfopt_is_integer_type(left_type) && sfopt_is_integer_type(right_type)) ||
+			((left_type == FLOAT4OID || left_type == FLOAT8OID) && (right_type == FLOAT4OID || right_type == FLOAT8OID)));
+}
+
+/* The outcomes of a B-tree family's ordering that an operator accepts, or 0 if it is foreign to it. */
 int
-sfopt_ordinal_comparison(Oid opno, SfoptOrdinalKind *left, SfoptOrdinalKind *right)
+sfopt_comparison_outcomes(Oid opno, Oid family)
 {
 	static const int accepted[] = {
 		[BTLessStrategyNumber] = SFOPT_LESS,
@@ -58,30 +64,30 @@ sfopt_ordinal_comparison(Oid opno, SfoptOrdinalKind *left, SfoptOrdinalKind *rig
 		[BTGreaterEqualStrategyNumber] = SFOPT_GREATER | SFOPT_EQUAL,
 		[BTGreaterStrategyNumber] = SFOPT_GREATER,
 	};
+	int strategy = get_op_opfamily_strategy(opno, family);
+
+	if (strategy == 0 && opno < FirstGenbkiObjectId &&
+		get_op_opfamily_strategy(get_negator(opno), family) == BTEqualStrategyNumber)
+		return SFOPT_LESS | SFOPT_GREATER;
+	return accepted[strategy];
+}
+
+/*
+ * If the operator is a standard comparison that ordinals can stand in for,
+ * returns the outcomes it accepts and the kinds of its operands.  Else 0.
+ */
+int
+sfopt_ordinal_comparison(Oid opno, SfoptOrdinalKind *left, SfoptOrdinalKind *right)
+{
 	Oid left_type;
 	Oid right_type;
-	Oid family;
-	int strategy;
 
 	op_input_types(opno, &left_type, &right_type);
 	*left = sfopt_ordinal_kind(left_type);
 	*right = sfopt_ordinal_kind(right_type);
-	if (*left == SFOPT_ORDINAL_NONE || *right == SFOPT_ORDINAL_NONE)
+	if (!sfopt_compares_as_ordinals(left_type, right_type))
 		return 0;
-
-	/* Dates and timestamps share an operator family, but not a scale. */
-	if (left_type != right_type && !sfopt_is_integer_type(left_type) &&
-		*left != SFOPT_ORDINAL_FLOAT4 && *left != SFOPT_ORDINAL_FLOAT8)
-		return 0;
-
-	family = lookup_type_cache(left_type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
-	strategy = get_op_opfamily_strategy(opno, family);
-	if (strategy != 0)
-		return accepted[strategy];
-	if (opno < FirstGenbkiObjectId &&
-		get_op_opfamily_strategy(get_negator(opno), family) == BTEqualStrategyNumber)
-		return SFOPT_LESS | SFOPT_GREATER;
-	return 0;
+	return sfopt_comparison_outcomes(opno, lookup_type_cache(left_type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 }
 
 static pg_attribute_always_inline void

@@ -29,6 +29,8 @@ typedef enum SfoptOrdinalKind
 
 extern SfoptOrdinalKind sfopt_ordinal_kind(Oid type);
 extern bool sfopt_is_integer_type(Oid type);
+extern bool sfopt_compares_as_ordinals(Oid left_type, Oid right_type);
+extern int sfopt_comparison_outcomes(Oid opno, Oid family);
 extern int sfopt_ordinal_comparison(Oid opno, SfoptOrdinalKind *left, SfoptOrdinalKind *right);
 extern const int64 *sfopt_ordinals(SfoptOrdinalKind kind, const Datum *values,
 								   SfoptSelection rows, int64 *out);

@@ -43,22 +43,27 @@ create_pages(ScanState *scan, BlockNumber nblocks)
 static void
 pin_upcoming(SfoptPages *pages)
 {
+	void *passes = NULL;
+
 	CHECK_FOR_INTERRUPTS();
-	pages->upcoming = read_stream_next_buffer(pages->stream, NULL);
+	pages->upcoming = read_stream_next_buffer(pages->stream, &passes);
+	pages->upcoming_passes = BufferIsValid(pages->upcoming) && *(bool *) passes;
 	for (int i = 0; BufferIsValid(pages->upcoming) && i < PREFETCHED_HEADER_BYTES; i += CACHE_LINE_BYTES)
 		__builtin_prefetch((char *) BufferGetPage(pages->upcoming) + i);
 }
 
-/* Reads the visible tuples of the blocks that next_block names. */
+/*
+ * Reads the visible tuples of about nblocks blocks, which next_block names.  Its
+ * data for each is a bool: whether all of those tuples are known to pass.
+ */
 SfoptPages *
 sfopt_pages_scan(ScanState *scan, BlockNumber nblocks, ReadStreamBlockNumberCB next_block, void *arg)
 {
 	SfoptPages *pages = create_pages(scan, nblocks);
 
 	PredicateLockRelation(pages->relation, pages->snapshot);
-	pgstat_count_heap_scan(pages->relation);
-	pages->stream = read_stream_begin_relation(READ_STREAM_SEQUENTIAL, pages->strategy, pages->relation,
-											   MAIN_FORKNUM, next_block, arg, 0);
+	pages->stream = read_stream_begin_relation(READ_STREAM_DEFAULT, pages->strategy, pages->relation,
+											   MAIN_FORKNUM, next_block, arg, sizeof(bool));
 	pin_upcoming(pages);
 	return pages;
 }
@@ -71,6 +76,7 @@ next_wanted_block(ReadStream *stream, void *arg, void *per_buffer)
 
 	if (pages->read_ahead == pages->wanted_end)
 		return InvalidBlockNumber;
+	*(bool *) per_buffer = true;
 	block = sfopt_address_block(*pages->read_ahead);
 	while (pages->read_ahead < pages->wanted_end && sfopt_address_block(*pages->read_ahead) == block)
 		pages->read_ahead++;
@@ -89,7 +95,7 @@ sfopt_pages_fetch(ScanState *scan, BlockNumber nblocks, const SfoptAddress *addr
 	pages->wanted = pages->read_ahead = addresses;
 	pages->wanted_end = addresses + count;
 	pages->stream = read_stream_begin_relation(READ_STREAM_DEFAULT, pages->strategy, pages->relation,
-											   MAIN_FORKNUM, next_wanted_block, pages, 0);
+											   MAIN_FORKNUM, next_wanted_block, pages, sizeof(bool));
 	pin_upcoming(pages);
 	return pages;
 }
@@ -191,11 +197,12 @@ sfopt_pages_load(SfoptPages *pages)
 
 	release_pins(pages);
 	while (BufferIsValid(pages->upcoming) && pages->npins < pages->max_pins &&
-		   pages->ntuples + last_page < SFOPT_BATCH_ROWS)
+		   pages->ntuples + last_page < SFOPT_BATCH_ROWS && (pages->ntuples == 0 || pages->upcoming_passes == pages->all_pass))
 	{
 		int before = pages->ntuples;
 		Buffer buffer = pages->upcoming;
 
+		pages->all_pass = pages->upcoming_passes;
 		pin_upcoming(pages);
 		if (pages->wanted == NULL)
 			heap_page_prune_opt(pages->relation, buffer);
@@ -214,6 +221,27 @@ sfopt_pages_load(SfoptPages *pages)
 			ReleaseBuffer(buffer);
 	}
 	return pages->ntuples > 0;
+}
+
+/* Shows one of the loaded tuples in a buffer slot.  tuple must last as long as it does. */
+void
+sfopt_pages_store(const SfoptPages *pages, SfoptAddress address, HeapTuple tuple, TupleTableSlot *slot)
+{
+	const Buffer *pin = pages->pins;
+	ItemId item;
+
+	if (!TTS_EMPTY(slot) && ItemPointerGetBlockNumber(&slot->tts_tid) == sfopt_address_block(address) &&
+		BufferIsValid(((BufferHeapTupleTableSlot *) slot)->buffer))
+		pin = &((BufferHeapTupleTableSlot *) slot)->buffer;
+	else
+		while (BufferGetBlockNumber(*pin) != sfopt_address_block(address))
+			pin++;
+	item = PageGetItemId(BufferGetPage(*pin), sfopt_address_offset(address));
+	tuple->t_data = (HeapTupleHeader) PageGetItem(BufferGetPage(*pin), item);
+	tuple->t_len = ItemIdGetLength(item);
+	tuple->t_tableOid = RelationGetRelid(pages->relation);
+	ItemPointerSet(&tuple->t_self, sfopt_address_block(address), sfopt_address_offset(address));
+	ExecStoreBufferHeapTuple(tuple, slot, *pin);
 }
 
 void

@@ -39,6 +39,8 @@ typedef struct SfoptPages
 	BufferAccessStrategy strategy;
 	ReadStream *stream;
 	Buffer upcoming; /* pinned one step early, while the CPU fetches its header */
+	bool upcoming_passes;
+	bool all_pass; /* the source of the blocks vouches for the quals of these tuples */
 
 	/* When fetching rather than scanning: the rows that are still to come. */
 	const SfoptAddress *wanted;
@@ -59,6 +61,7 @@ extern SfoptPages *sfopt_pages_scan(ScanState *scan, BlockNumber nblocks,
 extern SfoptPages *sfopt_pages_fetch(ScanState *scan, BlockNumber nblocks,
 									 const SfoptAddress *addresses, Size count);
 extern bool sfopt_pages_load(SfoptPages *pages);
+extern void sfopt_pages_store(const SfoptPages *pages, SfoptAddress address, HeapTuple tuple, TupleTableSlot *slot);
 extern void sfopt_pages_end(SfoptPages *pages);
 
 #endif

@@ -70,11 +70,11 @@ find_tables(SfoptSource *source, PlanState *node)
 	if (is_plain_append(node))
 	{
 		AppendState *append = (AppendState *) node;
+		bool all = true;
 
 		for (int i = 0; i < append->as_nplans; i++)
-			if (!find_tables(source, append->appendplans[i]))
-				return false;
-		return true;
+			all &= find_tables(source, append->appendplans[i]);
+		return all;
 	}
 	if (scan != NULL)
 		source->tables[((Scan *) node->plan)->scanrelid].scan = scan;
@@ -273,6 +273,18 @@ sfopt_source_rescan(SfoptSource *source)
 		ExecReScan(source->plan);
 }
 
+/* The SfoptHeapScans that it reads. */
+List *
+sfopt_source_scans(const SfoptSource *source)
+{
+	List *scans = NIL;
+
+	for (const Table *table = source->tables; table < source->tables + source->ntables; table++)
+		if (table->scan != NULL)
+			scans = lappend(scans, table->scan);
+	return scans;
+}
+
 bool
 sfopt_source_is_addressable(const SfoptSource *source)
 {
@@ -296,7 +308,7 @@ sfopt_source_pages(SfoptSource *source)
 	{
 		table->first_page = npages;
 		if (table->scan != NULL)
-			npages += sfopt_heap_scan_blocks(table->scan);
+			npages += sfopt_heap_scan_supply(table->scan)->nblocks;
 	}
 	return npages;
 }

@@ -12,6 +12,7 @@ typedef struct SfoptSource SfoptSource;
 extern SfoptSource *sfopt_source_create(PlanState *plan, SfoptScratch *scratch);
 extern const SfoptBatch *sfopt_source_next(SfoptSource *source, const Bitmapset *columns);
 extern void sfopt_source_rescan(SfoptSource *source);
+extern List *sfopt_source_scans(const SfoptSource *source);
 
 /* When every row comes straight from a heap, it can be read again by its address. */
 extern bool sfopt_source_is_addressable(const SfoptSource *source);

@@ -5,7 +5,7 @@
 #ifndef SFOPT_KERNEL_H
 #define SFOPT_KERNEL_H
 
-#include "batch/batch.h"
+#include "batch/decimal.h"
 #include "group/file.h"
 
 /* What the kernels of one node share. */
@@ -93,6 +93,9 @@ typedef struct SfoptKernelClass
 	/* Optional: for a first argument that is not NULL. */
 	SfoptRepetition (*repetition)(const SfoptKernelSpec *spec, Datum value);
 	void (*add_repeated)(SfoptKernel *kernel, void *state, Datum value, int64 times);
+
+	/* Optional: for count values of which only the sum is known. */
+	void (*add_total)(SfoptKernel *kernel, void *state, const SfoptDecimalSum *sum, int64 count);
 
 	/* Optional: without it, a state is saved as one piece that holds its bytes. */
 	void (*save)(SfoptKernel *kernel, void *state, SfoptStateWriter *writer);

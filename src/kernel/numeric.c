@@ -18,11 +18,9 @@
 
 typedef struct NumericState
 {
-	int128 small;
+	SfoptDecimalSum small;
 	int64 count;
-	int16 fraction; /* of small */
-	int16 scale;	/* at which small is shown */
-	Numeric large;	/* a sum adds this to small; an extreme has it instead */
+	Numeric large; /* a sum adds this to small; an extreme has it instead */
 } NumericState;
 
 static void
@@ -38,17 +36,11 @@ set_large(SfoptKernel *kernel, NumericState *state, Datum value)
 }
 
 static Datum
-small_numeric(const NumericState *state)
-{
-	return sfopt_decimal_to_numeric(state->small, state->fraction, state->scale);
-}
-
-static Datum
 sum_numeric(const NumericState *state)
 {
 	if (state->large == NULL)
-		return small_numeric(state);
-	return DirectFunctionCall2(numeric_add, NumericGetDatum(state->large), small_numeric(state));
+		return sfopt_decimal_sum_numeric(&state->small);
+	return DirectFunctionCall2(numeric_add, NumericGetDatum(state->large), sfopt_decimal_sum_numeric(&state->small));
 }
 
 static pg_noinline void
@@ -57,38 +49,11 @@ add_large(SfoptKernel *kernel, NumericState *state, Datum value)
 	set_large(kernel, state, state->large == NULL ? value : DirectFunctionCall2(numeric_add, NumericGetDatum(state->large), value));
 }
 
-/* Makes small able to show this many decimal places, if it can. */
-static pg_noinline bool
-raise_scale(NumericState *state, int scale)
-{
-	int fraction = sfopt_decimal_fraction(scale);
-	int128 limit;
-
-	if (fraction > SFOPT_DECIMAL_MAX_FRACTION)
-		return false;
-	limit = sfopt_decimal_powers[SFOPT_DECIMAL_MAX_DIGITS - (fraction - state->fraction)];
-	if (fraction > state->fraction && (state->small >= limit || state->small <= -limit))
-		return false;
-	state->small *= sfopt_decimal_powers[fraction - state->fraction];
-	state->fraction = (int16) fraction;
-	state->scale = (int16) scale;
-	return true;
-}
-
 static pg_attribute_always_inline void
 add_to_sum(SfoptKernel *kernel, NumericState *state, Datum value, int64 count)
 {
-	SfoptDecimal decimal;
-	int128 scaled;
-	int128 sum;
-
 	state->count += count;
-	if (likely(sfopt_decimal_read(value, &decimal) &&
-			   (decimal.scale <= state->scale || raise_scale(state, decimal.scale)) &&
-			   sfopt_decimal_scale(&decimal, state->fraction, &scaled) &&
-			   !__builtin_add_overflow(state->small, scaled, &sum)))
-		state->small = sum;
-	else
+	if (unlikely(!sfopt_decimal_sum_add(&state->small, value)))
 		add_large(kernel, state, value);
 }
 
@@ -116,6 +81,12 @@ static void
 sum_add_repeated(SfoptKernel *kernel, void *state, Datum value, int64 times)
 {
 	add_to_sum(kernel, state, DirectFunctionCall2(numeric_mul, value, sfopt_decimal_to_numeric(times, 0, 0)), times);
+}
+
+static void
+sum_add_total(SfoptKernel *kernel, void *state, const SfoptDecimalSum *sum, int64 count)
+{
+	add_to_sum(kernel, state, sfopt_decimal_sum_numeric(sum), count);
 }
 
 /* Saves the count and then the value, as one piece. */
@@ -160,6 +131,7 @@ const SfoptKernelClass sfopt_numeric_sum_kernel = {
 	.add = sum_add,
 	.repetition = sum_repetition,
 	.add_repeated = sum_add_repeated,
+	.add_total = sum_add_total,
 	.save = sum_save,
 	.merge = sum_merge,
 	.finish = sum_finish,
@@ -168,7 +140,7 @@ const SfoptKernelClass sfopt_numeric_sum_kernel = {
 static Datum
 extreme_numeric(const NumericState *state)
 {
-	return state->large != NULL ? NumericGetDatum(state->large) : small_numeric(state);
+	return state->large != NULL ? NumericGetDatum(state->large) : sfopt_decimal_sum_numeric(&state->small);
 }
 
 /* As in stock, the later of two equal values wins, with its own scale. */
@@ -183,7 +155,7 @@ add_to_extreme(SfoptKernel *kernel, NumericState *state, Datum value)
 	if (state->count > 0)
 	{
 		int order = likely(is_small && state->large == NULL) ?
-						(scaled > state->small) - (scaled < state->small) :
+						(scaled > state->small.value) - (scaled < state->small.value) :
 						DatumGetInt32(DirectFunctionCall2(numeric_cmp, value, extreme_numeric(state)));
 
 		if (order * direction < 0)
@@ -193,7 +165,7 @@ add_to_extreme(SfoptKernel *kernel, NumericState *state, Datum value)
 		set_large(kernel, state, value);
 	else if (unlikely(state->large != NULL))
 		pfree(state->large);
-	*state = (NumericState){scaled, 1, EXTREME_FRACTION, (int16) decimal.scale, is_small ? NULL : state->large};
+	*state = (NumericState){{scaled, EXTREME_FRACTION, (int16) decimal.scale}, 1, is_small ? NULL : state->large};
 }
 
 static void

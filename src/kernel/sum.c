@@ -129,6 +129,13 @@ integer_add_repeated(SfoptKernel *kernel, void *state, Datum value, int64 times)
 }
 
 static void
+integer_add_total(SfoptKernel *kernel, void *state, const SfoptDecimalSum *sum, int64 count)
+{
+	((IntegerSum *) state)->sum += sum->value;
+	((IntegerSum *) state)->count += count;
+}
+
+static void
 integer_merge(SfoptKernel *kernel, void *state, const void *piece, Size size)
 {
 	((IntegerSum *) state)->sum += ((const IntegerSum *) piece)->sum;
@@ -155,6 +162,7 @@ const SfoptKernelClass sfopt_integer_sum_kernel = {
 	.add = integer_add,
 	.repetition = integer_repetition,
 	.add_repeated = integer_add_repeated,
+	.add_total = integer_add_total,
 	.merge = integer_merge,
 	.finish = integer_finish,
 };

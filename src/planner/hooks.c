@@ -12,6 +12,7 @@
 #include "planner/hooks.h"
 #include "planner/plan.h"
 #include "settings.h"
+#include "zonemap/zonemap.h"
 
 static planner_hook_type previous_planner;
 static create_upper_paths_hook_type previous_upper_paths;
@@ -25,10 +26,12 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 {
 	List *outer_plans = sfopt_unfinished_plans;
 	bool outer_planning = planning;
+	bool outer_may_scroll = sfopt_cursor_may_scroll;
 	PlannedStmt *statement;
 
 	sfopt_unfinished_plans = NIL;
 	planning = sfopt_enabled;
+	sfopt_cursor_may_scroll = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) && !(options & CURSOR_OPT_NO_SCROLL);
 	PG_TRY();
 	{
 		statement = (previous_planner != NULL ? previous_planner : standard_planner)(query, text, options, params);
@@ -38,6 +41,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	{
 		sfopt_unfinished_plans = outer_plans;
 		planning = outer_planning;
+		sfopt_cursor_may_scroll = outer_may_scroll;
 	}
 	PG_END_TRY();
 	return statement;
@@ -70,6 +74,8 @@ add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 		previous_rel_pathlist(root, rel, rti, rte);
 	if (planning && rel->subroot != NULL)
 		sfopt_correct_ranked_rows(root, rel);
+	else if (planning)
+		sfopt_add_zone_paths(root, rel, rte);
 }
 
 void

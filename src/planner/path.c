@@ -21,15 +21,20 @@
 #include "planner/plan.h"
 #include "planner/scans.h"
 #include "settings.h"
+#include "zonemap/zonemap.h"
 
 /* Planning and starting a node takes about as long as this many operator calls. */
 #define STARTUP_OPERATORS 1500
 
-/* The part of a sequential scan's cost per tuple that batches save. */
-#define HEAP_READER_SAVING 0.6
-
 /* The cost of a Gather is set for stock nodes, which have more to gain from workers. */
 #define EXTRA_PARALLEL_SETUPS 1.0
+
+/* As the server reckons it: the leader helps less the more workers it serves. */
+double
+sfopt_count_processes(int workers)
+{
+	return workers + (parallel_leader_participation || workers == 0 ? Max(0, 1 - 0.3 * workers) : 0);
+}
 
 /*
  * If the heap reader can run this path, adds up its pages and what that saves,
@@ -41,6 +46,8 @@ cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
 {
 	List *exprs = path->pathtarget->exprs;
 	RelOptInfo *rel = path->parent;
+	double scanned = rel->pages;
+	bool is_zone_scan;
 	double share;
 	double page_cost;
 	ListCell *cell;
@@ -55,7 +62,8 @@ cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
 			all &= cost_heap_reader(root, lfirst(cell), pages, saving);
 		return all;
 	}
-	if (path->pathtype != T_SeqScan)
+	is_zone_scan = sfopt_is_zone_path(path, &scanned);
+	if (path->pathtype != T_SeqScan && !is_zone_scan)
 		return false;
 
 	exprs = list_copy(exprs);
@@ -64,10 +72,11 @@ cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
 	if (!sfopt_can_read_heap(root, rel->relid, exprs))
 		return false;
 
-	share = path->parallel_aware ? Min(1.0, path->rows / rel->rows) : 1.0;
+	share = path->parallel_aware ? 1 / sfopt_count_processes(path->parallel_workers) : 1.0;
 	get_tablespace_page_costs(rel->reltablespace, NULL, &page_cost);
-	*pages += rel->pages;
-	*saving += HEAP_READER_SAVING * cpu_tuple_cost * rel->tuples * share + page_cost * rel->pages * (1 - share);
+	*pages += scanned;
+	*saving += SFOPT_HEAP_READER_SAVING * cpu_tuple_cost * (is_zone_scan ? Min(path->rows, scanned * MaxHeapTuplesPerPage) : rel->tuples * share) +
+			   page_cost * scanned * (1 - share);
 	return true;
 }
 
@@ -78,7 +87,7 @@ sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 	Path *path = input->cheapest_total_path;
 	Cost stock_cost = ((Path *) linitial(output->pathlist))->total_cost;
 	bool scans_heap = path->pathtype == T_SeqScan || path->pathtype == T_Append || IsA(path, ProjectionPath) ||
-					  input->partial_pathlist != NIL;
+					  IsA(path, CustomPath) ||					  input->partial_pathlist != NIL;
 
 	if (path->param_info != NULL || IS_DUMMY_REL(input))
 		return "the input is empty or parameterized";
@@ -151,15 +160,15 @@ void
 sfopt_offer(PlannerInfo *root, const SfoptOffer *offer)
 {
 	RelOptInfo *output = offer->output;
-	Path *serial = offer->input->cheapest_total_path;
+	Path *serial = sfopt_answering_path(root, offer->input->cheapest_total_path, offer->questions);
 
 	if (sfopt_force)
 		output->pathlist = output->partial_pathlist = NIL;
 	add_complete_path(root, offer, create_path(root, offer, serial, 1.0, false));
 
-	if (offer->parallel_ok && offer->input->partial_pathlist != NIL)
+	if (offer->parallel_ok && offer->input->partial_pathlist != NIL && (sfopt_force || serial->total_cost > parallel_setup_cost))
 	{
-		Path *input = linitial(offer->input->partial_pathlist);
+		Path *input = sfopt_answering_path(root, linitial(offer->input->partial_pathlist), offer->questions);
 		double share = Min(1.0, input->rows / serial->rows);
 		double rows = clamp_row_est(offer->rows);
 

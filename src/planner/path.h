@@ -9,6 +9,9 @@
 
 #include "compat.h"
 
+/* The part of a sequential scan's cost per tuple that batches save. */
+#define SFOPT_HEAP_READER_SAVING 0.6
+
 /* What a matcher found.  Costs are for doing all of the work in one process. */
 typedef struct SfoptOffer
 {
@@ -21,6 +24,7 @@ typedef struct SfoptOffer
 	List *quals;
 	List *exprs;		 /* for custom_exprs */
 	List *feature_items; /* for custom_private; must hold no expressions */
+	List *questions;	 /* SfoptQuestions, if totals are all that the node needs of its input */
 	bool parallel_ok;	 /* workers can run the node and compute its target */
 
 	double groups;
@@ -40,6 +44,7 @@ typedef struct SfoptOffer
  */
 typedef const char *SfoptReason;
 
+extern double sfopt_count_processes(int workers);
 extern SfoptReason sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
 extern SfoptReason sfopt_check_keys(List *keys);
 extern double sfopt_estimate_groups(PlannerInfo *root, RelOptInfo *input, List *keys);

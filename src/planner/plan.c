@@ -40,6 +40,7 @@ typedef struct Hoisting
 } Hoisting;
 
 List *sfopt_unfinished_plans = NIL;
+bool sfopt_cursor_may_scroll = false;
 
 static int
 compare_qual_costs(const ListCell *a, const ListCell *b)

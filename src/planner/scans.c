@@ -10,29 +10,12 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 
 #include "batch/heap_scan.h"
 #include "planner/scans.h"
-
-static bool
-has_special_var(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var))
-		return ((Var *) node)->varattno <= 0;
-	return expression_tree_walker(node, has_special_var, context);
-}
-
-static bool
-is_batchable(Node *exprs)
-{
-	return !has_special_var(exprs, NULL) && !contain_volatile_functions(exprs) && !contain_subplans(exprs);
-}
+#include "zonemap/zonemap.h"
 
 /* Can this table be read in batches, computing these quals and outputs? */
 bool
@@ -42,7 +25,7 @@ sfopt_can_read_heap(PlannerInfo *root, Index scanrelid, List *exprs)
 	bool is_heap = relation->rd_tableam == GetHeapamTableAmRoutine();
 
 	table_close(relation, NoLock);
-	return is_heap && is_batchable((Node *) exprs);
+	return is_heap && sfopt_is_batchable((Node *) exprs);
 }
 
 static bool
@@ -53,7 +36,7 @@ is_append_of_scans(const Plan *plan)
 	if (plan == NULL || !IsA(plan, Append))
 		return false;
 	foreach(cell, ((const Append *) plan)->appendplans)
-		if (!IsA(lfirst(cell), SeqScan))
+		if (!IsA(lfirst(cell), SeqScan) && !sfopt_is_zone_plan(lfirst(cell)))
 			return false;
 	return true;
 }
@@ -80,10 +63,10 @@ push_projection(Plan *plan)
 	ListCell *cell;
 
 	if (!IsA(plan, Result) || !is_append_of_scans(append) || ((Result *) plan)->resconstantqual != NULL ||
-		plan->qual != NIL || plan->initPlan != NIL || !is_batchable((Node *) plan->targetlist))
+		plan->qual != NIL || plan->initPlan != NIL || !sfopt_is_batchable((Node *) plan->targetlist))
 		return plan;
 	foreach(cell, ((Append *) append)->appendplans)
-		if (!is_batchable((Node *) ((Plan *) lfirst(cell))->targetlist))
+		if (!sfopt_is_batchable((Node *) ((Plan *) lfirst(cell))->targetlist))
 			return plan;
 
 	foreach(cell, ((Append *) append)->appendplans)

@@ -1,0 +1,210 @@
+/*
+ * walk.c
+ *	  Going through a zone map in the order of the table.
+ *
+ * The processes of a scan take turns: each takes the zones of one leaf, or all
+ * under an entry that prunes them.  Every entry read after the snapshot was
+ * taken covers the rows that it sees, so the copies need not be of one moment.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "zonemap/reader.h"
+#include "zonemap/tree.h"
+#include "zonemap/walk.h"
+
+#define NO_ENTRY PG_UINT32_MAX
+
+typedef struct Level
+{
+	uint32 page;  /* the number of the copy */
+	uint32 entry; /* the last that was judged, counted across pages */
+	SfoptVerdict verdict;
+	PGAlignedBlock copy;
+} Level;
+
+struct SfoptZoneWalk
+{
+	const SfoptZoneMap *map;
+	SfoptPredicate *predicate;
+	Relation heap;
+	SfoptInquiry *inquiry;
+	int64 *fates;
+	Buffer visibility_page;
+
+	/* The zones in hand, and their verdicts.  One that has been answered counts as having no row. */
+	uint32 first;
+	uint32 next;
+	uint32 end;
+	uint8 verdicts[BLCKSZ / sizeof(SfoptZone)];
+
+	Level levels[SFOPT_ZONE_LEVELS];
+};
+
+/* With an inquiry, the zones that can answer it do so and are not scanned. */
+SfoptZoneWalk *
+sfopt_walk_begin(SfoptPredicate *predicate, Relation heap, SfoptInquiry *inquiry, int64 *fates)
+{
+	SfoptZoneWalk *walk = palloc(sizeof(SfoptZoneWalk));
+
+	memset(walk, 0, offsetof(SfoptZoneWalk, verdicts));
+	walk->map = predicate->map;
+	walk->predicate = predicate;
+	walk->heap = heap;
+	walk->inquiry = inquiry;
+	walk->fates = fates;
+	for (int level = 0; level < SFOPT_ZONE_LEVELS; level++)
+		walk->levels[level].page = walk->levels[level].entry = NO_ENTRY;
+	return walk;
+}
+
+static void
+load_page(SfoptZoneWalk *walk, int level, BlockNumber block, uint64 zone)
+{
+	sfopt_tree_copy(walk->map, block, level, zone, &walk->levels[level].copy);
+	walk->levels[level].page = sfopt_tree_page(walk->map, level, zone);
+}
+
+/* Returns false if there is no top page over the zone. */
+static bool
+reach_top_page(SfoptZoneWalk *walk, uint32 zone)
+{
+	Level *top = &walk->levels[SFOPT_TOP_LEVEL];
+
+	if (top->page == NO_ENTRY)
+		load_page(walk, SFOPT_TOP_LEVEL, SFOPT_FIRST_TOP_BLOCK, 0);
+	while (top->page < sfopt_tree_page(walk->map, SFOPT_TOP_LEVEL, zone))
+	{
+		if (sfopt_page_header(top->copy.data)->link == SFOPT_NO_BLOCK)
+			return false;
+		load_page(walk, SFOPT_TOP_LEVEL, sfopt_page_header(top->copy.data)->link, (top->page + 1) * walk->map->spans[SFOPT_ZONE_LEVELS]);
+	}
+	return true;
+}
+
+/* Judges the entries above a zone.  Finds its leaf, if it has one, and the end of the zones that the verdict is for. */
+static SfoptVerdict
+descend(SfoptZoneWalk *walk, uint32 zone, BlockNumber *leaf, uint64 *end)
+{
+	const SfoptZoneMap *map = walk->map;
+	SfoptVerdict verdict = SFOPT_SOME_ROWS;
+	bool has_page = sfopt_may_skip_zones() && reach_top_page(walk, zone);
+
+	*leaf = SFOPT_NO_BLOCK;
+	*end = (zone / map->spans[1] + 1) * map->spans[1];
+	for (int number = SFOPT_TOP_LEVEL; number > 0 && has_page; number--)
+	{
+		Level *level = &walk->levels[number];
+		const SfoptZone *entry;
+
+		if (level->page != sfopt_tree_page(map, number, zone))
+			load_page(walk, number, *leaf, zone);
+		entry = sfopt_page_entry(map, level->copy.data, sfopt_tree_slot(map, number, zone));
+		if (level->entry != zone / map->spans[number])
+			level->verdict = verdict == SFOPT_EVERY_ROW ? verdict : sfopt_predicate_judge(walk->predicate, entry, zone);
+		level->entry = zone / map->spans[number];
+		verdict = level->verdict;
+		*leaf = entry->child;
+		has_page = *leaf != SFOPT_NO_BLOCK && verdict != SFOPT_NO_ROW;
+		if (verdict == SFOPT_NO_ROW)
+			*end = (level->entry + 1) * map->spans[number];
+	}
+	return verdict;
+}
+
+/* Judges the zones in hand, given the verdict on them all. */
+static void
+judge_leaf(SfoptZoneWalk *walk, BlockNumber leaf, SfoptVerdict whole, BlockNumber nblocks)
+{
+	bool all_visible[lengthof(walk->verdicts)];
+	uint32 count = walk->end - walk->first;
+
+	/* VACUUM withdraws a summary before it marks a page again, so this has to come first. */
+	for (uint32 i = 0; i < count; i++)
+		all_visible[i] = walk->inquiry != NULL &&
+						 sfopt_zone_is_all_visible(walk->map, walk->heap, walk->first + i, nblocks, &walk->visibility_page);
+	load_page(walk, 0, leaf, walk->first);
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		const SfoptZone *entry = sfopt_page_entry(walk->map, walk->levels[0].copy.data, i);
+		SfoptVerdict verdict = whole == SFOPT_EVERY_ROW ? whole : sfopt_predicate_judge(walk->predicate, entry, walk->first + i);
+
+		if (verdict == SFOPT_EVERY_ROW && all_visible[i] && sfopt_inquiry_fits(walk->inquiry, entry))
+		{
+			sfopt_inquiry_add(walk->inquiry, entry);
+			walk->fates[SFOPT_ZONES_ANSWERED]++;
+			verdict = SFOPT_NO_ROW;
+		}
+		else
+			walk->fates[SFOPT_ZONES_PRUNED] += verdict == SFOPT_NO_ROW;
+		walk->verdicts[i] = verdict;
+	}
+	if (walk->inquiry != NULL)
+		sfopt_inquiry_deliver(walk->inquiry);
+}
+
+/* Takes the next zones that no process has.  Returns false if there are none. */
+static bool
+take_zones(SfoptZoneWalk *walk, SfoptBlockSupply *supply)
+{
+	uint32 nzones = sfopt_zone_count(walk->map, supply->nblocks);
+	uint64 first = pg_atomic_read_u64(&supply->next);
+	SfoptVerdict verdict;
+	BlockNumber leaf;
+	uint64 end;
+
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (first >= nzones)
+			return false;
+		verdict = descend(walk, first, &leaf, &end);
+		end = Min(end, nzones);
+	} while (!pg_atomic_compare_exchange_u64(&supply->next, &first, end));
+
+	walk->fates[SFOPT_ZONES_TOTAL] += first == 0 ? nzones : 0;
+	walk->first = walk->next = first;
+	walk->end = end;
+	if (verdict == SFOPT_NO_ROW)
+	{
+		walk->fates[SFOPT_ZONES_PRUNED] += (int64) (end - first);
+		walk->next = end;
+	}
+	else if (leaf == SFOPT_NO_BLOCK || (verdict == SFOPT_EVERY_ROW && walk->inquiry == NULL))
+		memset(walk->verdicts, (int) verdict, end - first);
+	else
+		judge_leaf(walk, leaf, verdict, supply->nblocks);
+	return true;
+}
+
+/* Finds the next zone to scan.  The supply counts zones here, not blocks. */
+bool
+sfopt_walk_next(SfoptZoneWalk *walk, SfoptBlockSupply *supply, SfoptBlockRun *run)
+{
+	do
+	{
+		while (walk->next < walk->end)
+		{
+			uint64 zone = walk->next++;
+			SfoptVerdict verdict = walk->verdicts[zone - walk->first];
+
+			if (verdict == SFOPT_NO_ROW)
+				continue;
+			walk->fates[SFOPT_ZONES_SCANNED]++;
+			*run = (SfoptBlockRun){sfopt_zone_start(walk->map, zone, supply->nblocks),
+								   sfopt_zone_start(walk->map, zone + 1, supply->nblocks), verdict == SFOPT_EVERY_ROW};
+			return true;
+		}
+	} while (take_zones(walk, supply));
+	return false;
+}
+
+void
+sfopt_walk_end(SfoptZoneWalk *walk)
+{
+	if (BufferIsValid(walk->visibility_page))
+		ReleaseBuffer(walk->visibility_page);
+	pfree(walk);
+}

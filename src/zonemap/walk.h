@@ -1,0 +1,35 @@
+/*
+ * walk.h
+ *	  Going through a zone map in the order of the table.
+ */
+#ifndef SFOPT_ZONEMAP_WALK_H
+#define SFOPT_ZONEMAP_WALK_H
+
+#include "access/xact.h"
+
+#include "zonemap/answers.h"
+
+/* What has become of the zones of a scan. */
+typedef enum SfoptZoneFate
+{
+	SFOPT_ZONES_TOTAL,
+	SFOPT_ZONES_PRUNED,
+	SFOPT_ZONES_SCANNED,
+	SFOPT_ZONES_ANSWERED,
+	SFOPT_ZONE_FATES
+} SfoptZoneFate;
+
+typedef struct SfoptZoneWalk SfoptZoneWalk;
+
+extern SfoptZoneWalk *sfopt_walk_begin(SfoptPredicate *predicate, Relation heap, SfoptInquiry *inquiry, int64 *fates);
+extern bool sfopt_walk_next(SfoptZoneWalk *walk, SfoptBlockSupply *supply, SfoptBlockRun *run);
+extern void sfopt_walk_end(SfoptZoneWalk *walk);
+
+/* SERIALIZABLE has to meet the rows of concurrent writers, which may not have reached the index yet. */
+static inline bool
+sfopt_may_skip_zones(void)
+{
+	return !IsolationIsSerializable();
+}
+
+#endif
