@@ -87,7 +87,7 @@ sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 	Path *path = input->cheapest_total_path;
 	Cost stock_cost = ((Path *) linitial(output->pathlist))->total_cost;
 	bool scans_heap = path->pathtype == T_SeqScan || path->pathtype == T_Append || IsA(path, ProjectionPath) ||
-					  IsA(path, CustomPath) ||					  input->partial_pathlist != NIL;
+					  IsA(path, CustomPath) || input->partial_pathlist != NIL;
 
 	if (path->param_info != NULL || IS_DUMMY_REL(input))
 		return "the input is empty or parameterized";

@@ -170,7 +170,8 @@ sfopt_zones(PG_FUNCTION_ARGS)
 		CHECK_FOR_INTERRUPTS();
 		sfopt_tree_get(map, zone, &path, entry);
 		entry->flags &= SFOPT_ZONE_BOUNDED | (can_answer ? SFOPT_ZONE_EXACT : 0);
-		values[3] = CStringGetTextDatum((entry->flags & SFOPT_ZONE_EXACT) ? "exact" : entry->flags != 0 ? "bounded" : "open");
+		values[3] = CStringGetTextDatum((entry->flags & SFOPT_ZONE_EXACT) ? "exact" : entry->flags != 0 ? "bounded" :
+																										  "open");
 		values[4] = Int64GetDatum(entry->rows);
 		nulls[4] = !(entry->flags & SFOPT_ZONE_EXACT);
 		for (Detail detail = 0; detail < DETAILS; detail++)

@@ -26,8 +26,7 @@ void
 sfopt_zonemap_define_options(void)
 {
 	static relopt_enum_elt_def policies[] = {
-		{"auto", SFOPT_FILTERS_AUTO}, {"on", SFOPT_FILTERS_ON}, {"off", SFOPT_FILTERS_OFF},
-		{"true", SFOPT_FILTERS_ON}, {"false", SFOPT_FILTERS_OFF}, {NULL}};
+		{"auto", SFOPT_FILTERS_AUTO}, {"on", SFOPT_FILTERS_ON}, {"off", SFOPT_FILTERS_OFF}, {"true", SFOPT_FILTERS_ON}, {"false", SFOPT_FILTERS_OFF}, {NULL}};
 
 	option_kind = add_reloption_kind();
 	add_int_reloption(option_kind, "pages_per_zone", "Table pages in a zone, from the next build on",

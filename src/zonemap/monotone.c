@@ -121,7 +121,8 @@ meets_restriction(Restriction restriction, List *args)
 SfoptWrapper *
 sfopt_find_wrapper(Expr *expr)
 {
-	Oid function = IsA(expr, FuncExpr) ? ((FuncExpr *) expr)->funcid : IsA(expr, OpExpr) ? ((OpExpr *) expr)->opfuncid : InvalidOid;
+	Oid function = IsA(expr, FuncExpr) ? ((FuncExpr *) expr)->funcid : IsA(expr, OpExpr) ? ((OpExpr *) expr)->opfuncid :
+																						   InvalidOid;
 
 	for (const Monotone *rule = rules; rule < rules + lengthof(rules); rule++)
 	{

@@ -267,7 +267,7 @@ static void
 run_round(SfoptOrderedScan *ordered)
 {
 	TypeCacheEntry *type = lookup_type_cache(exprType((Node *) ordered->order.key), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-	Oid operator = ordered->order.descending ? type->gt_opr : type->lt_opr;
+	Oid operator= ordered->order.descending ? type->gt_opr : type->lt_opr;
 	AttrNumber column = 1;
 	Position frontier;
 	List *fresh = take_zones(ordered, &frontier);
@@ -279,7 +279,7 @@ run_round(SfoptOrderedScan *ordered)
 		frontier = ordered->frontier;
 	if (ordered->sort != NULL)
 		tuplesort_end(ordered->sort);
-	ordered->sort = tuplesort_begin_heap(ordered->input->tts_tupleDescriptor, 1, &column, &operator, &ordered->order.collation,
+	ordered->sort = tuplesort_begin_heap(ordered->input->tts_tupleDescriptor, 1, &column, &operator, & ordered->order.collation,
 										 &ordered->order.nulls_first, work_mem, NULL, TUPLESORT_NONE);
 	read_zones(ordered, ordered->unfinished, ordered->frontier, frontier);
 	read_zones(ordered, fresh, (Position){.beyond = -1}, frontier);

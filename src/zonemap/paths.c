@@ -544,7 +544,7 @@ answer_from_children(PlannerInfo *root, AppendPath *original, List *questions)
 		lfirst(cell) = new;
 		changed |= new != old;
 		append->path.rows = clamp_row_est(append->path.rows + share * (new->rows - old->rows));
-		append->path.total_cost += share * (new->total_cost - old->total_cost + 0.5 * cpu_tuple_cost * (new->rows - old->rows));
+		append->path.total_cost += share * (new->total_cost - old->total_cost + 0.5 * cpu_tuple_cost *(new->rows - old->rows));
 	}
 	append->path.total_cost = Max(append->path.total_cost, append->path.startup_cost);
 	append->path.pathkeys = NIL;

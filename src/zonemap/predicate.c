@@ -135,7 +135,7 @@ compile_comparison(const SfoptPredicate *predicate, SfoptTermKind kind, Oid oper
 
 	if (!OidIsValid(operator) || !is_operand(predicate, operand))
 		return sfopt_term_unknown();
-	op_input_types(operator, &term.left_type, &term.right_type);
+	op_input_types(operator, & term.left_type, &term.right_type);
 	term.family = lookup_type_cache(getBaseType(exprType((Node *) subject)), TYPECACHE_BTREE_OPFAMILY)->btree_opf;
 	term.accepted = sfopt_comparison_outcomes(operator, term.family);
 	if (term.accepted == 0 && (term.accepted = sfopt_comparison_outcomes(operator, TEXT_PATTERN_BTREE_FAM_OID)) != 0)

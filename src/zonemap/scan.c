@@ -438,9 +438,8 @@ explain(CustomScanState *node, List *ancestors, ExplainState *es)
 	if (join_keys != NIL)
 		ExplainPropertyList("Join Key", join_keys, es);
 	if (scan->order.key != NULL)
-		ExplainPropertyText("Order By", psprintf("%s%s%s", deparse_expression((Node *) scan->order.key, context, es->verbose, false),
-												 scan->order.descending ? " DESC" : "",
-												 scan->order.nulls_first == scan->order.descending ? "" : scan->order.nulls_first ? " NULLS FIRST" : " NULLS LAST"),
+		ExplainPropertyText("Order By", psprintf("%s%s%s", deparse_expression((Node *) scan->order.key, context, es->verbose, false), scan->order.descending ? " DESC" : "", scan->order.nulls_first == scan->order.descending ? "" : scan->order.nulls_first ? " NULLS FIRST" :
+																																																																" NULLS LAST"),
 							es);
 	for (int fate = 0; es->analyze && fate < SFOPT_ZONE_FATES; fate++)
 		ExplainPropertyInteger(labels[fate], NULL, scan->fates[fate], es);
