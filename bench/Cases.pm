@@ -10,6 +10,7 @@
 #   sfopt     SQL for sfopt, if not the query
 #   through   how the query is issued, if not directly; see Measure.pm
 #   work_mem  if not the server's
+#   runs      the most times to run it, if not four
 #   no_jit    true to spare stock PostgreSQL a second try with JIT
 package Cases;
 
@@ -20,7 +21,7 @@ use experimental 'signatures';
 use Exporter   qw(import);
 use List::Util qw(min pairmap);
 
-our @EXPORT_OK = qw(headline_cases all_cases);
+our @EXPORT_OK = qw(all_cases zone_cases);
 
 # The latest row, or the latest few, per key.
 sub latest (%option)
@@ -173,12 +174,31 @@ my @FURTHER = (
 	group_unique => { totals('id') },
 );
 
-sub named (@pairs)
+sub filtered ($condition)
 {
-	return pairmap { +{ name => $a, %$b } } @pairs;
+	return (
+		query => "SELECT count(*) AS n, sum(amount) AS total FROM events WHERE $condition",
+		summary => 'n, coalesce(total, 0)');
 }
 
-sub headline_cases () { return named(@HEADLINE) }
-sub all_cases ()      { return named(@HEADLINE, @FURTHER) }
+my @ZONE = (
+	zone_hour => { filtered(q{ts >= '2026-01-20 10:00:00+00' AND ts < '2026-01-20 11:00:00+00'}) },
+	zone_month => { filtered(q{ts >= '2026-01-02 00:00:00+00' AND ts < '2026-02-02 00:00:00+00'}) },
+	zone_day => { filtered(q{ts::date = '2026-01-20'}) },
+	zone_top10 => {
+		query => 'SELECT * FROM events ORDER BY ts DESC LIMIT 10',
+		summary => 'sum(id), sum(user_id), min(ts), max(event), sum(amount)'
+	},
+	zone_extent => { query => 'SELECT count(*) AS n, min(ts) AS low, max(ts) AS high FROM events', summary => '*' },
+	zone_user => { filtered('user_id = 47::bigint') },
+);
+
+sub named ($common, @pairs)
+{
+	return pairmap { +{ name => $a, %$common, %$b } } @pairs;
+}
+
+sub all_cases ()  { return named({ headline => 1 }, @HEADLINE), named({ headline => 0 }, @FURTHER) }
+sub zone_cases () { return named({ table => 'events', runs => 20 }, @ZONE) }
 
 1;

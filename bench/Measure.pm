@@ -11,7 +11,7 @@ use Time::HiRes qw(clock_gettime CLOCK_MONOTONIC);
 
 use Session;
 
-our @EXPORT_OK = qw(load_table measure problems);
+our @EXPORT_OK = qw(load_table measure problems seconds);
 
 my $MAX_RUNS = 4;
 
@@ -49,6 +49,14 @@ sub load_table ($table)
 	return;
 }
 
+sub seconds ($session, @statements)
+{
+	my $start = clock_gettime(CLOCK_MONOTONIC);
+
+	$session->run(@statements);
+	return clock_gettime(CLOCK_MONOTONIC) - $start;
+}
+
 # Run a case in a session, again and again while that takes less than $budget
 # seconds.  Returns the best time in ms, the distinct answers and the plan.
 sub measure ($session, $case, $engine, $budget)
@@ -65,7 +73,7 @@ sub measure ($session, $case, $engine, $budget)
 		$session->run("SET work_mem = '$case->{work_mem}'") if $case->{work_mem};
 		$query_plan = $session->run("EXPLAIN (COSTS OFF) $part{query}");
 	}
-	while (@seconds < $MAX_RUNS && sum0(@seconds) < $budget)
+	while (@seconds < ($case->{runs} // $MAX_RUNS) && sum0(@seconds) < $budget)
 	{
 		$session->run($step{before} // ());
 
@@ -77,7 +85,7 @@ sub measure ($session, $case, $engine, $budget)
 	}
 	if ($engine ne 'duckdb')
 	{
-		$session->run('BEGIN', $step{before} // ());
+		$session->run('SET client_min_messages = error', 'BEGIN', $step{before} // ());
 		$plan = $session->run("EXPLAIN (COSTS OFF) $step{timed}", 'ROLLBACK');
 	}
 	return { ms => 1000 * min(@seconds), answers => [ uniq @answers ], plan => $plan, query_plan => $query_plan };

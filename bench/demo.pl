@@ -8,16 +8,19 @@ use experimental 'signatures';
 
 use List::Util qw(pairkeys pairs uniq);
 
-use Cases   qw(all_cases);
+use Cases   qw(all_cases zone_cases);
 use Measure qw(load_table measure problems);
 use Session;
 
 my $BUDGET = 1;    # seconds after which a query is not run again
+my $ZONE_MAP = 'CREATE INDEX ON events USING zonemap (ts, user_id, amount)';
 my @SHOWN = (
 	latest => 'The latest row per user',
 	top3 => 'The three latest rows per user',
 	pivot_200 => 'A pivot of 200 columns',
-	median => 'The median of each of 1,000 groups');
+	median => 'The median of each of 1,000 groups',
+	zone_day => 'One day of events, with a zone map',
+	zone_top10 => 'The ten latest events, with a zone map');
 
 # Indent a query or a plan, cut to fit on the screen.
 sub abridged ($text)
@@ -28,12 +31,14 @@ sub abridged ($text)
 	return map { "    $_\n" } @lines;
 }
 
-my %case = map { $_->{name} => $_ } all_cases();
+my %case = map { $_->{name} => $_ } all_cases(), zone_cases();
 my $failed = 0;
 
 STDOUT->autoflush;
 load_table($_) for uniq map { $case{$_}{table} } pairkeys @SHOWN;
-say "\nEach table has $ENV{ROWS} rows.  Each query is timed under an aggregate of all its columns.";
+Session->postgres->run($ZONE_MAP);
+say "\nThe zone map is: $ZONE_MAP";
+say "Each table has $ENV{ROWS} rows.  Each query is timed under an aggregate of all its columns.";
 
 for my $pair (pairs @SHOWN)
 {
@@ -44,7 +49,7 @@ for my $pair (pairs @SHOWN)
 	for my $engine (qw(stock sfopt))
 	{
 		$result{$engine} = measure(Session->postgres, $case{$name}, $engine, $BUDGET);
-		printf "\n%s sfopt: %.0f ms\n", $engine eq 'sfopt' ? 'With' : 'Without', $result{$engine}{ms};
+		printf "\n%s sfopt: %.1f ms\n", $engine eq 'sfopt' ? 'With' : 'Without', $result{$engine}{ms};
 		print abridged($result{$engine}{plan});
 	}
 

@@ -94,6 +94,9 @@ CREATE VIEW profiles_tiny AS
 SELECT id, user_id % 50 AS user_id, ts, plan, country, device, score, mrr
 FROM profiles LIMIT 1000;
 
+CREATE VIEW events_tenth AS
+SELECT id, user_id % (:rows / 1000) AS user_id, ts, event, amount FROM events LIMIT :rows / 10;
+
 CREATE VIEW events_text AS
 SELECT id, 'user_' || user_id || '@example.com' AS user_id, ts, event, amount FROM events;
 

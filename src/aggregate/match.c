@@ -95,6 +95,15 @@ is_sorted(const SfoptCall *call)
 	return call->kernel == &sfopt_deferred_kernel && (call->aggref->aggorder != NIL || call->aggref->aggdistinct != NIL);
 }
 
+/* Might a user count on the order in which rows reach this aggregate? */
+bool
+sfopt_shows_input_order(Aggref *aggref)
+{
+	const SfoptCall *call = sfopt_call_create(aggref, false);
+
+	return call->spec.operation == SFOPT_OP_OTHER && call->form == SFOPT_FORM_SIMPLE && aggref->aggorder == NIL;
+}
+
 static Cost
 expression_cost(PlannerInfo *root, void *expr)
 {

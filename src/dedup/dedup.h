@@ -11,6 +11,7 @@ extern const CustomScanMethods sfopt_prune_join_methods;
 
 extern SfoptReason sfopt_match_ranking(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
 extern SfoptReason sfopt_match_distinct_on(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
+extern void sfopt_offer_unordered(PlannerInfo *root, RelOptInfo *distinct, RelOptInfo *ordered);
 extern void sfopt_correct_ranked_rows(PlannerInfo *root, RelOptInfo *subquery);
 
 #endif

@@ -63,6 +63,8 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 		reason = sfopt_match_ranking(root, input, output);
 	else if (stage == UPPERREL_DISTINCT)
 		reason = sfopt_match_distinct_on(root, input, output);
+	else if (stage == UPPERREL_ORDERED)
+		sfopt_offer_unordered(root, input, output);
 	if (reason != NULL)
 		ereport(DEBUG1, errmsg_internal("sfopt keeps the stock plan: %s", reason));
 }
