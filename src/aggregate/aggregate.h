@@ -17,6 +17,7 @@ typedef enum SfoptAggregateIndex
 
 extern const CustomScanMethods sfopt_aggregate_methods;
 
+extern const char *sfopt_aggregate_pattern(PlannerInfo *root);
 extern bool sfopt_shows_input_order(Aggref *aggref);
 extern SfoptReason sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 										 GroupPathExtraData *extra);

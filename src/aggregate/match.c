@@ -50,14 +50,14 @@ find_calls(List *exprs, bool fixed_params, List **calls)
 		SfoptCall *call;
 
 		if (IsA(aggref, GroupingFunc))
-			return "the query calls GROUPING";
+			return sfopt_decline("the query calls GROUPING", NULL);
 		if (!IsA(aggref, Aggref) || bms_is_member(aggref->aggno, seen))
 			continue;
 		if (contain_volatile_functions((Node *) aggref))
-			return "an aggregate has a volatile argument";
+			return sfopt_decline("an aggregate has a volatile argument", "Call the volatile function in a subquery.");
 		call = sfopt_call_create(aggref, fixed_params);
 		if (call->kernel == NULL)
-			return "an ordered-set aggregate is not a percentile or mode";
+			return sfopt_decline("an ordered-set aggregate is not a percentile or mode", "Compute that aggregate in a query of its own.");
 		seen = bms_add_member(seen, aggref->aggno);
 		*calls = lappend(*calls, call);
 	}
@@ -68,6 +68,26 @@ static bool
 is_conditional(const SfoptCall *call)
 {
 	return call->pivot != NULL || call->form == SFOPT_FORM_ARRAY || call->filter != NULL || (call->args != NIL && IsA(linitial(call->args), CaseExpr));
+}
+
+/* What sfopt.advise() calls the grouping of this query. */
+const char *
+sfopt_aggregate_pattern(PlannerInfo *root)
+{
+	const char *pattern = "aggregate";
+	List *exprs = list_make2(root->processed_tlist, root->parse->havingQual);
+	ListCell *item;
+
+	foreach(item, sfopt_findings == NULL ? NIL : pull_var_clause((Node *) exprs, PVC_INCLUDE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS | PVC_RECURSE_PLACEHOLDERS))
+	{
+		const SfoptCall *call = IsA(lfirst(item), Aggref) ? sfopt_call_create(lfirst(item), false) : NULL;
+
+		if (call != NULL && call->kernel == &sfopt_values_kernel)
+			return "percentile";
+		if (call != NULL && is_conditional(call))
+			pattern = "pivot";
+	}
+	return pattern;
 }
 
 static SfoptReason
@@ -83,10 +103,10 @@ check_settings(List *calls)
 		has_pivot |= is_conditional(lfirst(item));
 	}
 	if (has_median && !sfopt_enable_median)
-		return "sfopt.enable_median is off";
+		return sfopt_decline("sfopt.enable_median is off", "SET sfopt.enable_median = on.");
 	if (has_pivot && !sfopt_enable_pivot)
-		return "sfopt.enable_pivot is off";
-	return has_median || has_pivot || sfopt_enable_aggregate ? NULL : "sfopt.enable_aggregate is off";
+		return sfopt_decline("sfopt.enable_pivot is off", "SET sfopt.enable_pivot = on.");
+	return has_median || has_pivot || sfopt_enable_aggregate ? NULL : sfopt_decline("sfopt.enable_aggregate is off", "SET sfopt.enable_aggregate = on.");
 }
 
 static bool
@@ -155,9 +175,9 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 	ListCell *item;
 
 	if (root->parse->groupingSets != NIL)
-		return "the query has grouping sets";
+		return sfopt_decline("the query has grouping sets", "Write each set as a GROUP BY, with UNION ALL between them.");
 	if (IS_OTHER_REL(input))
-		return "the input is a single partition";
+		return sfopt_decline("the input is a single partition", "SET enable_partitionwise_aggregate = off.");
 	if ((reason = sfopt_check_input(root, input, output)) != NULL || (reason = sfopt_check_keys(offer.keys)) != NULL ||
 		(reason = find_calls(list_concat_copy(offer.target->exprs, offer.quals), fixed_params, &calls)) != NULL)
 		return reason;

@@ -47,7 +47,7 @@ offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const Bound *bound)
 	if (reason != NULL)
 		return reason;
 	if (list_length(offer->order) > SFOPT_MAX_SORT_KEYS)
-		return "there are too many sort keys";
+		return sfopt_decline("there are too many sort keys", "Drop sort keys that break no tie.");
 
 	offer->methods = &sfopt_prune_join_methods;
 	offer->exprs = list_make1(bound->value);
@@ -65,7 +65,7 @@ static SfoptReason
 check_query(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 {
 	if (!sfopt_enable_dedup)
-		return "sfopt.enable_dedup is off";
+		return sfopt_decline("sfopt.enable_dedup is off", "SET sfopt.enable_dedup = on.");
 	return sfopt_check_input(root, input, output);
 }
 
@@ -84,7 +84,7 @@ sfopt_match_distinct_on(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output
 		.keys = root->parse->distinctClause,
 		.parallel_ok = output->consider_parallel,
 	};
-	SfoptReason reason = root->parse->hasDistinctOn ? check_query(root, input, output) : "DISTINCT has no ON";
+	SfoptReason reason = check_query(root, input, output);
 	ListCell *cell;
 
 	if (reason != NULL)
@@ -163,18 +163,18 @@ sfopt_match_ranking(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 	ListCell *cell;
 
 	if (!IsA(linitial(output->pathlist), WindowAggPath))
-		return "another extension plans the window";
+		return sfopt_decline("another extension plans the window", NULL);
 
 	/* A copy, as the planner frees a path that loses. */
 	stock = *(WindowAggPath *) linitial(output->pathlist);
 	if (sfopt_run_condition(&stock) == NIL)
-		return "the rank has no upper bound";
+		return sfopt_decline("the rank has no upper bound", "If only the first rows are wanted, test the rank with <= or = in the outer query's WHERE.");
 	if ((reason = check_query(root, input, output)) != NULL)
 		return reason;
 
 	functions = find_window_functions((Node *) stock.path.pathtarget->exprs, list_length(root->parse->windowClause));
 	if (functions->numWindowFuncs != list_length(functions->windowFuncs[stock.winclause->winref]))
-		return "there is more than one window";
+		return sfopt_decline("there is more than one window", "Rank in a subquery of its own, and compute the other windows elsewhere.");
 
 	foreach(cell, sfopt_run_condition(&stock))
 	{
@@ -190,18 +190,18 @@ sfopt_match_ranking(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 		}
 	}
 	if (tightest.value == NULL)
-		return "the bound on the rank is not a parameter or a constant from 1 to " CppAsString2(SFOPT_MAX_RANK);
+		return sfopt_decline("the bound on the rank is not a parameter or a constant from 1 to " CppAsString2(SFOPT_MAX_RANK), NULL);
 
 	foreach(cell, functions->windowFuncs[stock.winclause->winref])
 	{
 		Oid function = lfirst_node(WindowFunc, cell)->winfnoid;
 
 		if (function != F_ROW_NUMBER && function != F_RANK_ && function != F_DENSE_RANK_)
-			return "a window function other than a rank needs every row";
+			return sfopt_decline("a window function other than a rank needs every row", "Compute that function in another subquery, and join it.");
 		needs_window |= function != tightest.function;
 	}
 	if (contain_volatile_functions((Node *) stock.path.pathtarget->exprs))
-		return "the select list is volatile";
+		return sfopt_decline("the select list is volatile", "Call the volatile function in the outer query.");
 
 	offer.keys = stock.winclause->partitionClause;
 	offer.order = stock.winclause->orderClause;

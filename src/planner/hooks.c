@@ -50,23 +50,19 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 static void
 add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
 {
-	SfoptReason reason = NULL;
-
 	if (previous_upper_paths != NULL)
 		previous_upper_paths(root, stage, input, output, extra);
 	if (!planning || output->pathlist == NIL)
 		return;
 
 	if (stage == UPPERREL_GROUP_AGG)
-		reason = sfopt_match_aggregate(root, input, output, extra);
+		sfopt_note_offer(root, output, sfopt_aggregate_pattern(root), sfopt_match_aggregate(root, input, output, extra));
 	else if (stage == UPPERREL_WINDOW)
-		reason = sfopt_match_ranking(root, input, output);
-	else if (stage == UPPERREL_DISTINCT)
-		reason = sfopt_match_distinct_on(root, input, output);
+		sfopt_note_offer(root, output, "top rows per key", sfopt_match_ranking(root, input, output));
+	else if (stage == UPPERREL_DISTINCT && root->parse->hasDistinctOn)
+		sfopt_note_offer(root, output, "DISTINCT ON", sfopt_match_distinct_on(root, input, output));
 	else if (stage == UPPERREL_ORDERED)
 		sfopt_offer_unordered(root, input, output);
-	if (reason != NULL)
-		ereport(DEBUG1, errmsg_internal("sfopt keeps the stock plan: %s", reason));
 }
 
 static void

@@ -90,11 +90,11 @@ sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 					  IsA(path, CustomPath) || input->partial_pathlist != NIL;
 
 	if (path->param_info != NULL || IS_DUMMY_REL(input))
-		return "the input is empty or parameterized";
+		return sfopt_decline("the input is empty or parameterized", NULL);
 	if (!sfopt_force && stock_cost - (scans_heap ? 0 : path->total_cost) < STARTUP_OPERATORS * cpu_operator_cost)
-		return "the input is too small to gain";
+		return sfopt_decline("the input is too small to gain", "If it is not small, ANALYZE its tables.");
 	if (!OidIsValid(get_extension_oid("sfopt", true)))
-		return "the extension is not created in this database";
+		return sfopt_decline("the extension is not created in this database", "CREATE EXTENSION sfopt.");
 	return NULL;
 }
 
@@ -102,9 +102,9 @@ SfoptReason
 sfopt_check_keys(List *keys)
 {
 	if (!grouping_is_hashable(keys))
-		return "a key's type has no hash function";
+		return sfopt_decline("a key's type has no hash function", "Cast the key to a type that has one, such as text.");
 	if (list_length(keys) > SFOPT_MAX_KEYS)
-		return "there are too many keys";
+		return sfopt_decline("there are too many keys", "Drop keys that the others determine.");
 	return NULL;
 }
 

@@ -8,6 +8,7 @@
 #include "nodes/extensible.h"
 
 #include "compat.h"
+#include "planner/findings.h"
 
 /* The part of a sequential scan's cost per tuple that batches save. */
 #define SFOPT_HEAP_READER_SAVING 0.6
@@ -37,12 +38,6 @@ typedef struct SfoptOffer
 	Path *(*wrap)(PlannerInfo *root, Path *path, void *arg);
 	void *wrap_arg;
 } SfoptOffer;
-
-/*
- * A matcher returns NULL if it made an offer, and otherwise its reason for
- * leaving the query to stock.
- */
-typedef const char *SfoptReason;
 
 extern double sfopt_count_processes(int workers);
 extern SfoptReason sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);

@@ -79,6 +79,7 @@ create_custom_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *t
 	CustomScan *scan = makeNode(CustomScan);
 	Plan *child = sfopt_use_heap_scans(root, linitial(children));
 
+	sfopt_note_use(rel);
 	scan->methods = sfopt_path_methods(&path->path);
 	scan->scan.plan.targetlist = tlist;
 	scan->scan.plan.qual = order_quals(root, list_nth(path->custom_private, PATH_QUALS));
