@@ -11,6 +11,7 @@
 #include "dedup/dedup.h"
 #include "planner/hooks.h"
 #include "planner/plan.h"
+#include "rewrite/rewrite.h"
 #include "settings.h"
 #include "zonemap/zonemap.h"
 
@@ -34,6 +35,8 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	sfopt_cursor_may_scroll = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) && !(options & CURSOR_OPT_NO_SCROLL);
 	PG_TRY();
 	{
+		if (planning)
+			sfopt_normalize(query);
 		statement = (previous_planner != NULL ? previous_planner : standard_planner)(query, text, options, params);
 		sfopt_finish_plans(statement);
 	}

@@ -1,0 +1,17 @@
+/*
+ * rewrite.h
+ *	  Changing a query before it is planned.
+ */
+#ifndef SFOPT_REWRITE_H
+#define SFOPT_REWRITE_H
+
+#include "nodes/parsenodes.h"
+
+/* Gets one level of a query, and may change it in place. */
+typedef void (*SfoptLevelVisitor)(Query *query, void *context);
+
+extern void sfopt_visit_levels(Query *query, SfoptLevelVisitor visit, void *context);
+extern bool sfopt_is_created(void);
+extern void sfopt_normalize(Query *query);
+
+#endif
