@@ -59,3 +59,17 @@ sfopt_decimal_sum_rescale(SfoptDecimalSum *sum, int scale)
 	sum->scale = (int16) scale;
 	return true;
 }
+
+/* Returns false, having added nothing, if the result does not fit. */
+bool
+sfopt_decimal_sum_merge(SfoptDecimalSum *sum, SfoptDecimalSum other)
+{
+	int128 total;
+
+	if ((other.scale > sum->scale && !sfopt_decimal_sum_rescale(sum, other.scale)) ||
+		(other.scale < sum->scale && !sfopt_decimal_sum_rescale(&other, sum->scale)) ||
+		__builtin_add_overflow(sum->value, other.value, &total))
+		return false;
+	sum->value = total;
+	return true;
+}

@@ -42,6 +42,7 @@ extern const int128 sfopt_decimal_powers[SFOPT_DECIMAL_MAX_DIGITS + 1];
 
 extern Datum sfopt_decimal_to_numeric(int128 value, int fraction, int scale);
 extern bool sfopt_decimal_sum_rescale(SfoptDecimalSum *sum, int scale);
+extern bool sfopt_decimal_sum_merge(SfoptDecimalSum *sum, SfoptDecimalSum other);
 
 static inline int
 sfopt_decimal_fraction(int scale)

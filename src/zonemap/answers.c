@@ -76,16 +76,11 @@ static void
 add_sum(SfoptInquiry *inquiry, Total *total, const SfoptSummary *summary)
 {
 	SfoptDecimalSum sum = sfopt_summary_total(total->track, summary);
-	SfoptDecimalSum *so_far = &total->answer.sum;
-	int128 value;
 
-	if (total->answer.count > 0 && sum.scale == so_far->scale && !__builtin_add_overflow(so_far->value, sum.value, &value))
-		so_far->value = value;
-	else
-	{
-		deliver(inquiry, total);
-		*so_far = sum;
-	}
+	if (total->answer.count > 0 && sfopt_decimal_sum_merge(&total->answer.sum, sum))
+		return;
+	deliver(inquiry, total);
+	total->answer.sum = sum;
 }
 
 static void

@@ -225,6 +225,15 @@ same_totals(const SfoptTrack *track, const SfoptSummary *stored, const SfoptSumm
 	return true;
 }
 
+static bool
+has_outdated_track(const SfoptZoneMap *map)
+{
+	for (int i = 0; i < map->ntracks; i++)
+		if (map->tracks[i].outdated)
+			return true;
+	return false;
+}
+
 /* Goes as a query would: the visibility map, then the entries, and only then the rows. */
 static void
 check_zone(Checker *checker, SfoptZoneReader *reader, BlockNumber nblocks, Buffer *visibility_page)
@@ -246,6 +255,9 @@ check_zone(Checker *checker, SfoptZoneReader *reader, BlockNumber nblocks, Buffe
 		memcpy(checker->entries[level], sfopt_page_entry(map, page.data, sfopt_tree_slot(map, level, checker->zone)), map->entry_size);
 	}
 	sfopt_zone_read(reader, checker->zone, nblocks);
+	if ((checker->entries[1]->flags & SFOPT_ZONE_EXACT) && sfopt_tree_slot(map, 0, checker->zone) == 0 && !has_outdated_track(map) &&
+		!sfopt_tree_leaf_is_covered(map, path))
+		sfopt_report_damage(map->index, psprintf("The totals over zone %u differ from those of its leaf.", checker->zone));
 	if (!all_visible || !(stored->flags & SFOPT_ZONE_EXACT) || map->partial)
 		return;
 

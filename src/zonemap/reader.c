@@ -224,13 +224,11 @@ sfopt_zone_read(SfoptZoneReader *reader, uint32 zone, BlockNumber nblocks)
  * the low end of a byte up.  The caller releases map_page.
  */
 bool
-sfopt_zone_is_all_visible(const SfoptZoneMap *map, Relation heap, uint32 zone, BlockNumber nblocks, Buffer *map_page)
+sfopt_pages_are_all_visible(Relation heap, BlockNumber block, BlockNumber end, Buffer *map_page)
 {
 	const uint32 per_byte = BITS_PER_BYTE / BITS_PER_HEAPBLOCK;
 	const uint32 per_page = (BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) * per_byte;
 	const uint8 all_four = VISIBILITYMAP_ALL_VISIBLE * 0x55;
-	BlockNumber end = sfopt_zone_start(map, (uint64) zone + 1, nblocks);
-	BlockNumber block = sfopt_zone_start(map, zone, nblocks);
 
 	while (block < end)
 	{

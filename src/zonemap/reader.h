@@ -35,6 +35,12 @@ struct SfoptZoneReader
 
 extern SfoptZoneReader *sfopt_zone_reader_create(const SfoptZoneMap *map, Relation heap);
 extern void sfopt_zone_read(SfoptZoneReader *reader, uint32 zone, BlockNumber nblocks);
-extern bool sfopt_zone_is_all_visible(const SfoptZoneMap *map, Relation heap, uint32 zone, BlockNumber nblocks, Buffer *map_page);
+extern bool sfopt_pages_are_all_visible(Relation heap, BlockNumber block, BlockNumber end, Buffer *map_page);
+
+static inline bool
+sfopt_zone_is_all_visible(const SfoptZoneMap *map, Relation heap, uint32 zone, BlockNumber nblocks, Buffer *map_page)
+{
+	return sfopt_pages_are_all_visible(heap, sfopt_zone_start(map, zone, nblocks), sfopt_zone_start(map, (uint64) zone + 1, nblocks), map_page);
+}
 
 #endif

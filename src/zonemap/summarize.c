@@ -202,12 +202,7 @@ finish_summary(const SfoptTrack *track, SfoptSummary *summary, const Tally *tall
 	else if (tally->count > 0)
 		sfopt_summary_widen(track, summary, tally->low, tally->high);
 	if (track->summable && !tally->unsummed)
-	{
-		summary->flags |= SFOPT_SUMMARY_SUMMED;
-		summary->sum_fraction = tally->sum.fraction;
-		summary->sum_scale = tally->sum.scale;
-		*sfopt_summary_sum(track, summary) = tally->sum.value;
-	}
+		sfopt_summary_set_total(track, summary, tally->sum);
 }
 
 /* Reads a zone and returns its entry, without filters.  That lasts until the next call. */

@@ -195,5 +195,5 @@ sfopt_summary_merge(const SfoptTrack *track, SfoptSummary *summary, const SfoptS
 	for (int i = 0; i < other->nintervals; i++)
 		sfopt_summary_widen(track, summary, sfopt_summary_bound(track, other, 2 * i + (unknown == SFOPT_SUMMARY_NO_LOW)),
 							sfopt_summary_bound(track, other, 2 * i + (unknown != SFOPT_SUMMARY_NO_HIGH)));
-	summary->flags |= unknown;
+	summary->flags |= unknown | (other->flags & SFOPT_SUMMARY_LOOSE);
 }

@@ -56,6 +56,15 @@ sfopt_summary_total(const SfoptTrack *track, const SfoptSummary *summary)
 	return (SfoptDecimalSum){*sfopt_summary_sum(track, summary), summary->sum_fraction, summary->sum_scale};
 }
 
+static inline void
+sfopt_summary_set_total(const SfoptTrack *track, SfoptSummary *summary, SfoptDecimalSum sum)
+{
+	summary->flags |= SFOPT_SUMMARY_SUMMED;
+	summary->sum_fraction = sum.fraction;
+	summary->sum_scale = sum.scale;
+	*sfopt_summary_sum(track, summary) = sum.value;
+}
+
 /* Is it bounded, and without any row? */
 static inline bool
 sfopt_zone_is_empty(const SfoptZoneMap *map, const SfoptZone *entry)

@@ -130,30 +130,62 @@ sfopt_tree_lock(const SfoptZoneMap *map, const SfoptZonePath *path, SfoptZone *e
 	return lock_and_copy(map, path, BUFFER_LOCK_EXCLUSIVE, entry);
 }
 
-static bool
-has_open_entry(const SfoptZoneMap *map, Page page)
+/* Gives the entry over a page of exact entries their totals. */
+static void
+add_totals(const SfoptZoneMap *map, Page page, const SfoptTrack *track, SfoptSummary *cover)
 {
-	for (uint32 slot = map->fanout; slot-- > 0;)
-		if (!(sfopt_page_slot(map, page, slot)->flags & SFOPT_ZONE_BOUNDED))
-			return true;
-	return false;
+	SfoptDecimalSum sum = {0};
+	bool summed = track->summable;
+
+	cover->nulls = 0;
+	for (uint32 slot = 0; slot < map->fanout; slot++)
+	{
+		const SfoptSummary *summary = sfopt_summary(track, sfopt_page_slot(map, page, slot));
+
+		cover->nulls += summary->nulls;
+		summed = summed && (summary->flags & SFOPT_SUMMARY_SUMMED) && sfopt_decimal_sum_merge(&sum, sfopt_summary_total(track, summary));
+	}
+	if (summed)
+		sfopt_summary_set_total(track, cover, sum);
 }
 
-/* Makes the entry that stands for a page. */
+/* Makes the entry that stands for a page.  Only that of a leaf can be exact. */
 static void
-cover_page(const SfoptZoneMap *map, Page page, BlockNumber block, SfoptZone *cover)
+cover_page(const SfoptZoneMap *map, Page page, int level, BlockNumber block, SfoptZone *cover)
 {
 	memset(cover, 0, map->entry_size);
 	cover->child = block;
-	cover->flags = has_open_entry(map, page) ? 0 : SFOPT_ZONE_BOUNDED;
+	cover->flags = SFOPT_ZONE_BOUNDED | (level == 0 ? SFOPT_ZONE_EXACT : 0);
+	for (uint32 slot = 0; slot < map->fanout; slot++)
+		cover->flags &= sfopt_page_slot(map, page, slot)->flags;
 	for (uint32 slot = 0; slot < map->fanout && cover->flags != 0; slot++)
 	{
 		const SfoptZone *entry = sfopt_page_entry(map, page, slot);
 
+		cover->rows += (cover->flags & SFOPT_ZONE_EXACT) ? entry->rows : 0;
 		for (const SfoptTrack *track = map->tracks; track < map->tracks + map->ntracks; track++)
 			sfopt_summary_merge(track, sfopt_summary(track, cover), sfopt_summary(track, entry));
 	}
+	for (int i = 0; i < map->ntracks && (cover->flags & SFOPT_ZONE_EXACT); i++)
+		add_totals(map, page, &map->tracks[i], sfopt_summary(&map->tracks[i], cover));
 	cover->checksum = sfopt_checksum(cover, map->entry_size);
+}
+
+/* Is the entry over the leaf of a path the one that its zones make? */
+bool
+sfopt_tree_leaf_is_covered(const SfoptZoneMap *map, const SfoptZonePath *path)
+{
+	SfoptZone *cover = palloc(map->entry_size);
+	Buffer leaf = lock_level(map, path->blocks[0], 0, path->zone, BUFFER_LOCK_SHARE);
+	Buffer branch = lock_level(map, path->blocks[1], 1, path->zone, BUFFER_LOCK_SHARE);
+	bool same;
+
+	cover_page(map, BufferGetPage(leaf), 0, path->blocks[0], cover);
+	same = memcmp(cover, sfopt_page_slot(map, BufferGetPage(branch), sfopt_tree_slot(map, 1, path->zone)), map->entry_size) == 0;
+	UnlockReleaseBuffer(branch);
+	UnlockReleaseBuffer(leaf);
+	pfree(cover);
+	return same;
 }
 
 /* Stores the entry of a zone, whose leaf the caller has locked. */
@@ -163,7 +195,7 @@ sfopt_tree_put(const SfoptZoneMap *map, const SfoptZonePath *path, Buffer leaf, 
 	GenericXLogState *record = GenericXLogStart(map->index);
 	Page page = GenericXLogRegisterBuffer(record, leaf, 0);
 	const SfoptZone *old = sfopt_page_slot(map, page, sfopt_tree_slot(map, 0, path->zone));
-	bool changed = ((old->flags ^ entry->flags) & SFOPT_ZONE_BOUNDED) ||
+	bool changed = ((old->flags ^ entry->flags) & ~SFOPT_ZONE_CLAIMED) || old->rows != entry->rows ||
 				   memcmp(old + 1, entry + 1, map->entry_size - sizeof(SfoptZone)) != 0;
 	SfoptZone *cover = palloc(map->entry_size);
 	Buffer ancestors[SFOPT_TOP_LEVEL];
@@ -174,7 +206,7 @@ sfopt_tree_put(const SfoptZoneMap *map, const SfoptZonePath *path, Buffer leaf, 
 	{
 		uint32 slot = sfopt_tree_slot(map, level + 1, path->zone);
 
-		cover_page(map, page, path->blocks[level], cover);
+		cover_page(map, page, level, path->blocks[level], cover);
 		ancestors[level] = lock_level(map, path->blocks[level + 1], level + 1, path->zone, BUFFER_LOCK_EXCLUSIVE);
 		changed = memcmp(cover, sfopt_page_slot(map, BufferGetPage(ancestors[level]), slot), map->entry_size) != 0;
 		if (changed)

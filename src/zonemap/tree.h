@@ -18,6 +18,7 @@ extern bool sfopt_tree_find(const SfoptZoneMap *map, uint32 zone, bool create, S
 extern void sfopt_tree_get(const SfoptZoneMap *map, uint32 zone, SfoptZonePath *path, SfoptZone *entry);
 extern Buffer sfopt_tree_lock(const SfoptZoneMap *map, const SfoptZonePath *path, SfoptZone *entry);
 extern void sfopt_tree_put(const SfoptZoneMap *map, const SfoptZonePath *path, Buffer leaf, const SfoptZone *entry);
+extern bool sfopt_tree_leaf_is_covered(const SfoptZoneMap *map, const SfoptZonePath *path);
 extern void sfopt_tree_copy(const SfoptZoneMap *map, BlockNumber block, int level, uint64 zone, PGAlignedBlock *copy);
 
 /* Which page of a level has a zone under it, and which entry of that page. */

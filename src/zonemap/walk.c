@@ -15,12 +15,14 @@
 #include "zonemap/walk.h"
 
 #define NO_ENTRY PG_UINT32_MAX
+#define MAX_FANOUT (BLCKSZ / sizeof(SfoptZone))
 
 typedef struct Level
 {
 	uint32 page;  /* the number of the copy */
 	uint32 entry; /* the last that was judged, counted across pages */
 	SfoptVerdict verdict;
+	bool all_visible[MAX_FANOUT]; /* the pages under each entry, just before the copy was made */
 	PGAlignedBlock copy;
 } Level;
 
@@ -31,13 +33,14 @@ struct SfoptZoneWalk
 	Relation heap;
 	SfoptInquiry *inquiry;
 	int64 *fates;
+	BlockNumber nblocks;
 	Buffer visibility_page;
 
 	/* The zones in hand, and their verdicts.  One that has been answered counts as having no row. */
 	uint32 first;
 	uint32 next;
 	uint32 end;
-	uint8 verdicts[BLCKSZ / sizeof(SfoptZone)];
+	uint8 verdicts[MAX_FANOUT];
 
 	Level levels[SFOPT_ZONE_LEVELS];
 };
@@ -62,8 +65,29 @@ sfopt_walk_begin(SfoptPredicate *predicate, Relation heap, SfoptInquiry *inquiry
 static void
 load_page(SfoptZoneWalk *walk, int level, BlockNumber block, uint64 zone)
 {
-	sfopt_tree_copy(walk->map, block, level, zone, &walk->levels[level].copy);
-	walk->levels[level].page = sfopt_tree_page(walk->map, level, zone);
+	const SfoptZoneMap *map = walk->map;
+	uint64 first = zone - zone % map->spans[level + 1];
+
+	/* VACUUM withdraws a summary before it marks a page again, so this has to come first. */
+	for (uint32 slot = 0; slot < map->fanout && walk->inquiry != NULL && level < SFOPT_TOP_LEVEL; slot++, first += map->spans[level])
+		walk->levels[level].all_visible[slot] =
+			sfopt_pages_are_all_visible(walk->heap, sfopt_zone_start(map, first, walk->nblocks),
+										sfopt_zone_start(map, first + map->spans[level], walk->nblocks), &walk->visibility_page);
+	sfopt_tree_copy(map, block, level, zone, &walk->levels[level].copy);
+	walk->levels[level].page = sfopt_tree_page(map, level, zone);
+}
+
+/* Adds the totals of an entry whose rows all pass, if they are to be had and hold. */
+static bool
+answer(SfoptZoneWalk *walk, int level, uint32 slot, uint32 zones)
+{
+	const SfoptZone *entry = sfopt_page_slot(walk->map, walk->levels[level].copy.data, slot);
+
+	if (walk->inquiry == NULL || !walk->levels[level].all_visible[slot] || !sfopt_inquiry_fits(walk->inquiry, entry))
+		return false;
+	sfopt_inquiry_add(walk->inquiry, entry);
+	walk->fates[SFOPT_ZONES_ANSWERED] += zones;
+	return true;
 }
 
 /* Returns false if there is no top page over the zone. */
@@ -115,34 +139,17 @@ descend(SfoptZoneWalk *walk, uint32 zone, BlockNumber *leaf, uint64 *end)
 
 /* Judges the zones in hand, given the verdict on them all. */
 static void
-judge_leaf(SfoptZoneWalk *walk, BlockNumber leaf, SfoptVerdict whole, BlockNumber nblocks)
+judge_leaf(SfoptZoneWalk *walk, BlockNumber leaf, SfoptVerdict whole)
 {
-	bool all_visible[lengthof(walk->verdicts)];
-	uint32 count = walk->end - walk->first;
-
-	/* VACUUM withdraws a summary before it marks a page again, so this has to come first. */
-	for (uint32 i = 0; i < count; i++)
-		all_visible[i] = walk->inquiry != NULL &&
-						 sfopt_zone_is_all_visible(walk->map, walk->heap, walk->first + i, nblocks, &walk->visibility_page);
 	load_page(walk, 0, leaf, walk->first);
-
-	for (uint32 i = 0; i < count; i++)
+	for (uint32 i = 0; i < walk->end - walk->first; i++)
 	{
 		const SfoptZone *entry = sfopt_page_entry(walk->map, walk->levels[0].copy.data, i);
 		SfoptVerdict verdict = whole == SFOPT_EVERY_ROW ? whole : sfopt_predicate_judge(walk->predicate, entry, walk->first + i);
 
-		if (verdict == SFOPT_EVERY_ROW && all_visible[i] && sfopt_inquiry_fits(walk->inquiry, entry))
-		{
-			sfopt_inquiry_add(walk->inquiry, entry);
-			walk->fates[SFOPT_ZONES_ANSWERED]++;
-			verdict = SFOPT_NO_ROW;
-		}
-		else
-			walk->fates[SFOPT_ZONES_PRUNED] += verdict == SFOPT_NO_ROW;
-		walk->verdicts[i] = verdict;
+		walk->fates[SFOPT_ZONES_PRUNED] += verdict == SFOPT_NO_ROW;
+		walk->verdicts[i] = verdict == SFOPT_EVERY_ROW && answer(walk, 0, i, 1) ? SFOPT_NO_ROW : verdict;
 	}
-	if (walk->inquiry != NULL)
-		sfopt_inquiry_deliver(walk->inquiry);
 }
 
 /* Takes the next zones that no process has.  Returns false if there are none. */
@@ -155,6 +162,7 @@ take_zones(SfoptZoneWalk *walk, SfoptBlockSupply *supply)
 	BlockNumber leaf;
 	uint64 end;
 
+	walk->nblocks = supply->nblocks;
 	do
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -174,8 +182,12 @@ take_zones(SfoptZoneWalk *walk, SfoptBlockSupply *supply)
 	}
 	else if (leaf == SFOPT_NO_BLOCK || (verdict == SFOPT_EVERY_ROW && walk->inquiry == NULL))
 		memset(walk->verdicts, (int) verdict, end - first);
+	else if (verdict == SFOPT_EVERY_ROW && answer(walk, 1, sfopt_tree_slot(walk->map, 1, first), end - first))
+		walk->next = end;
 	else
-		judge_leaf(walk, leaf, verdict, supply->nblocks);
+		judge_leaf(walk, leaf, verdict);
+	if (walk->inquiry != NULL)
+		sfopt_inquiry_deliver(walk->inquiry);
 	return true;
 }
 
