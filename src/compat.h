@@ -19,6 +19,7 @@
 #include "commands/explain.h"
 #include "commands/vacuum.h"
 #include "nodes/pathnodes.h"
+#include "optimizer/pathnode.h"
 #include "storage/bufmgr.h"
 #include "utils/acl.h"
 #include "utils/pg_locale.h"
@@ -46,8 +47,8 @@
 #endif
 
 /*
- * 17 added read streams, dropped old_snapshot_threshold, and moved a window's
- * run condition from its clause to its path.
+ * 17 added read streams, dropped old_snapshot_threshold, moved a window's run
+ * condition from its clause to its path, and lets a CTE scan keep an order.
  */
 #if PG_VERSION_NUM >= 170000
 #include "storage/read_stream.h"
@@ -55,6 +56,7 @@
 #define sfopt_run_condition(path) ((path)->runCondition)
 #else
 #define sfopt_run_condition(path) ((path)->winclause->runCondition)
+#define create_ctescan_path(root, rel, pathkeys, required_outer) create_ctescan_path(root, rel, required_outer)
 
 #define READ_STREAM_DEFAULT 0
 

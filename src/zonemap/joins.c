@@ -56,7 +56,51 @@ sfopt_find_zone_joins(PlannerInfo *root, RelOptInfo *rel, const SfoptPredicate *
 	return joins;
 }
 
-/* A path of our own for a table whose turn may not have come.  NULL unless reading it twice gives the same rows. */
+static Path *plan_second_scan(PlannerInfo *root, RelOptInfo *rel);
+
+/* All readers of a CTE share its rows.  But one that recurses, or has effects, must run no further than the query takes it. */
+static bool
+can_read_whole_cte(const PlannerInfo *root, const RangeTblEntry *rte)
+{
+	ListCell *cell;
+
+	for (Index level = 0; root != NULL; root = root->parent_root, level++)
+	{
+		if (level < rte->ctelevelsup)
+			continue;
+		foreach(cell, root->parse->cteList)
+			if (lfirst_node(CommonTableExpr, cell)->cterecursive || contain_volatile_functions(lfirst_node(CommonTableExpr, cell)->ctequery))
+				return false;
+	}
+	return true;
+}
+
+/* For a table with partitions or children. */
+static Path *
+plan_second_append(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *paths = NIL;
+	ListCell *cell;
+
+	foreach(cell, root->append_rel_list)
+	{
+		const AppendRelInfo *member = lfirst(cell);
+		RelOptInfo *child = root->simple_rel_array[member->child_relid];
+		Path *path;
+
+		if (member->parent_relid != rel->relid || IS_DUMMY_REL(child))
+			continue;
+		if ((path = plan_second_scan(root, child)) == NULL)
+			return NULL;
+		paths = IsA(path, AppendPath) ? list_concat(paths, ((AppendPath *) path)->subpaths) : lappend(paths, path);
+	}
+	return (Path *) create_append_path(root, rel, paths, NIL, NIL, NULL, 0, false, -1);
+}
+
+/*
+ * A path of our own for a table whose turn may not have come.  NULL unless reading
+ * it twice gives the same rows.  The server can finish a subquery's plan only once.
+ */
 static Path *
 plan_second_scan(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -64,14 +108,18 @@ plan_second_scan(PlannerInfo *root, RelOptInfo *rel)
 	Node *exprs = (Node *) list_make3(extract_actual_clauses(rel->baserestrictinfo, false), rte->values_lists, rte->functions);
 	RelOptInfo scratch = *rel;
 
-	if (IS_DUMMY_REL(rel) || rte->inh || rte->tablesample != NULL || contain_volatile_functions(exprs) || contain_subplans(exprs))
+	if (IS_DUMMY_REL(rel) || rte->tablesample != NULL || contain_volatile_functions(exprs) || contain_subplans(exprs))
 		return NULL;
 	if (rte->rtekind == RTE_VALUES)
 		return create_valuesscan_path(root, rel, NULL);
 	if (rte->rtekind == RTE_FUNCTION)
 		return create_functionscan_path(root, rel, NIL, NULL);
+	if (rte->rtekind == RTE_CTE && can_read_whole_cte(root, rte))
+		return create_ctescan_path(root, rel, NIL, NULL);
 	if (rte->rtekind != RTE_RELATION || rte->relkind == RELKIND_FOREIGN_TABLE)
 		return NULL;
+	if (rte->inh)
+		return plan_second_append(root, rel);
 
 	scratch.pathlist = scratch.partial_pathlist = NIL;
 	add_path(&scratch, create_seqscan_path(root, rel, NULL, 0));

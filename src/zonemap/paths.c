@@ -255,6 +255,13 @@ create_option(PlannerInfo *root, RelOptInfo *rel, Relation index)
 	return option;
 }
 
+/* The server also lets a join imply an index's predicate, but the rows that it then drops would come out of order. */
+static bool
+has_all_rows(const IndexOptInfo *index)
+{
+	return index->indpred == NIL || (index->predOK && predicate_implied_by(index->indpred, index->rel->baserestrictinfo, false));
+}
+
 /* An Option for each zone map that the table can use.  Their indexes are open. */
 static List *
 open_options(PlannerInfo *root, RelOptInfo *rel)
@@ -269,7 +276,7 @@ open_options(PlannerInfo *root, RelOptInfo *rel)
 		IndexOptInfo *index = lfirst(cell);
 		const RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 
-		if (index->amcostestimate == sfopt_zonemap_cost && !index->hypothetical && (index->indpred == NIL || index->predOK) &&
+		if (index->amcostestimate == sfopt_zonemap_cost && !index->hypothetical && has_all_rows(index) &&
 			!rte->inh && rte->tablesample == NULL && bms_is_empty(rel->lateral_relids) && !IS_DUMMY_REL(rel) &&
 			(sfopt_may_skip_zones() || sfopt_force))
 			options = lappend(options, create_option(root, rel, index_open(index->indexoid, NoLock)));
@@ -399,15 +406,15 @@ create_loop_path(const Option *option, const SfoptZoneJoin *join, SfoptZoneEstim
 	return path;
 }
 
-/* A cursor can go backward without saying SCROLL, if its plan can. */
+/* A cursor can go backward without saying SCROLL, if its plan can.  An ordered scan would take the place of a Sort that can. */
 static bool
 may_have_to_scroll(const PlannerInfo *root, bool is_ordered)
 {
 	const Query *query = root->parse;
+	bool ends_in_scan = !query->hasAggs && !query->hasWindowFuncs && query->groupClause == NIL && query->distinctClause == NIL &&
+						root->sort_pathkeys == NIL && bms_membership(root->all_baserels) == BMS_SINGLETON;
 
-	return sfopt_cursor_may_scroll && query->rowMarks == NIL && !query->hasAggs && !query->hasWindowFuncs &&
-		   query->groupClause == NIL && query->distinctClause == NIL && (is_ordered || root->sort_pathkeys == NIL) &&
-		   (is_ordered || bms_membership(root->all_baserels) == BMS_SINGLETON);
+	return sfopt_cursor_may_scroll && query->rowMarks == NIL && (is_ordered || ends_in_scan);
 }
 
 static void

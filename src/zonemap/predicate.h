@@ -56,6 +56,7 @@ struct SfoptOperands
 {
 	bool (*evaluate)(SfoptOperands *operands, Expr *expr, NullableDatum *result);
 	bool (*collect)(SfoptOperands *operands, const SfoptTerm *term, Datum **values, int *count);
+	const ParamExecData *params; /* NULL in the planner */
 };
 
 typedef struct SfoptPredicate

@@ -7,6 +7,7 @@
 #include "access/nbtree.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -192,11 +193,9 @@ evaluate(SfoptOperands *operands, Expr *expr, SfoptRanges *ranges, NullableDatum
 }
 
 static void
-resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges)
+resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges, Datum *keys, int nkeys)
 {
 	NullableDatum operand;
-	Datum *values;
-	int count;
 	ListCell *cell;
 
 	foreach(cell, term->wrappers)
@@ -214,11 +213,7 @@ resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges)
 	}
 
 	if (term->kind == SFOPT_TERM_JOIN_KEYS)
-	{
-		ranges->unknown = !operands->collect(operands, term, &values, &count);
-		if (!ranges->unknown)
-			accept(term, ranges, values, count);
-	}
+		accept(term, ranges, keys, nkeys);
 	else if (!evaluate(operands, term->operand, ranges, &operand))
 		return;
 	else if (term->kind == SFOPT_TERM_CONSTANT)
@@ -231,13 +226,75 @@ resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges)
 		accept_pattern(term, ranges, DatumGetTextPP(operand.value));
 }
 
+static bool
+is_foreign(Oid object, void *context)
+{
+	return object >= FirstGenbkiObjectId;
+}
+
+/* Could computing it run a query or someone else's code?  Of the server's own functions, those for XML can. */
+static bool
+may_hold_resources(Node *node, SfoptOperands *operands)
+{
+	const Param *param = (Param *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param) && param->paramkind == PARAM_EXEC && operands->params != NULL && operands->params[param->paramid].execPlan != NULL)
+		return true;
+	if (IsA(node, Var)) /* the track, which is never computed here */
+		return false;
+	if (!IsA(node, List) && !IsA(node, CaseWhen) && (is_foreign(exprType(node), NULL) || exprType(node) == XMLOID))
+		return true;
+	return check_functions_in_node(node, is_foreign, NULL) || expression_tree_walker(node, may_hold_resources, operands);
+}
+
+/* Does an error in resolving it leave nothing but memory behind? */
+static bool
+can_recover(SfoptOperands *operands, const SfoptTerm *term)
+{
+	ListCell *cell;
+
+	foreach(cell, term->wrappers)
+		if (may_hold_resources((Node *) ((SfoptWrapper *) lfirst(cell))->args, operands))
+			return false;
+	return !may_hold_resources((Node *) term->operand, operands);
+}
+
+/* Perhaps no row gets as far as a bad operand, as in "y = 5 AND x > 100 / $1".  If one does, its qual raises the error. */
+static void
+try_to_resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges, Datum *keys, int nkeys)
+{
+	MemoryContext memory = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		resolve(operands, term, ranges, keys, nkeys);
+	}
+	PG_CATCH();
+	{
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(memory);
+		FlushErrorState();
+		*ranges = (SfoptRanges){.unknown = true};
+	}
+	PG_END_TRY();
+}
+
 SfoptRanges *
 sfopt_resolve_term(SfoptPredicate *predicate, SfoptTerm *term)
 {
 	MemoryContext caller = MemoryContextSwitchTo(predicate->memory);
 	SfoptRanges *ranges = palloc0(sizeof(SfoptRanges));
+	SfoptOperands *operands = predicate->operands;
+	Datum *keys = NULL;
+	int nkeys = 0;
 
-	resolve(predicate->operands, term, ranges);
+	if (term->kind == SFOPT_TERM_JOIN_KEYS && !operands->collect(operands, term, &keys, &nkeys))
+		ranges->unknown = true;
+	else
+		(can_recover(operands, term) ? try_to_resolve : resolve)(operands, term, ranges, keys, nkeys);
 	predicate->resolved = lappend(predicate->resolved, term);
 	MemoryContextSwitchTo(caller);
 	return term->ranges = ranges;

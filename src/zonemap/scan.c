@@ -15,6 +15,7 @@
 #include "executor/executor.h"
 #include "executor/nodeHash.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "pgstat.h"
 #include "utils/datum.h"
@@ -143,7 +144,7 @@ get_predicate(ZoneScan *scan)
 	if (predicate != NULL)
 		return predicate;
 	caller = MemoryContextSwitchTo(query_memory(scan));
-	scan->operands = (SfoptOperands){evaluate_operand, collect_keys};
+	scan->operands = (SfoptOperands){evaluate_operand, collect_keys, scan->heap.css.ss.ps.state->es_param_exec_vals};
 	predicate = sfopt_predicate_create(sfopt_zonemap_open(scan->index), plan->scan.scanrelid, &scan->operands);
 	foreach(cell, plan->scan.plan.qual)
 		predicate->terms = lappend(predicate->terms, list_member_int(scan_private(scan, SFOPT_ZONE_BARRED), foreach_current_index(cell)) ?
@@ -185,9 +186,22 @@ next_run(SfoptHeapScan *heap, SfoptBlockRun *run)
 }
 
 static bool
+is_fallible(Oid function, void *context)
+{
+	return !get_func_leakproof(function);
+}
+
+static bool
+has_fallible_call(Node *node, void *context)
+{
+	return node != NULL && (check_functions_in_node(node, is_fallible, NULL) || expression_tree_walker(node, has_fallible_call, NULL));
+}
+
+/* The test for leaks knows which kinds of node are harmless, but overlooks a call that reads no column. */
+static bool
 cannot_fail(Node *qual)
 {
-	return sfopt_is_batchable(qual) && !contain_leaked_vars(qual);
+	return sfopt_is_batchable(qual) && !contain_leaked_vars(qual) && !has_fallible_call(qual, NULL);
 }
 
 static SfoptFilter *
@@ -423,6 +437,15 @@ detach_shared(CustomScanState *node)
 	scan->heap.shared = NULL;
 }
 
+static char *
+describe_order(const SfoptZoneOrder *order, List *context, ExplainState *es)
+{
+	const char *nulls = order->nulls_first ? " NULLS FIRST" : " NULLS LAST";
+
+	return psprintf("%s%s%s", deparse_expression((Node *) order->key, context, es->verbose, false),
+					order->descending ? " DESC" : "", order->nulls_first == order->descending ? "" : nulls);
+}
+
 static void
 explain(CustomScanState *node, List *ancestors, ExplainState *es)
 {
@@ -438,9 +461,7 @@ explain(CustomScanState *node, List *ancestors, ExplainState *es)
 	if (join_keys != NIL)
 		ExplainPropertyList("Join Key", join_keys, es);
 	if (scan->order.key != NULL)
-		ExplainPropertyText("Order By", psprintf("%s%s%s", deparse_expression((Node *) scan->order.key, context, es->verbose, false), scan->order.descending ? " DESC" : "", scan->order.nulls_first == scan->order.descending ? "" : scan->order.nulls_first ? " NULLS FIRST" :
-																																																																" NULLS LAST"),
-							es);
+		ExplainPropertyText("Order By", describe_order(&scan->order, context, es), es);
 	for (int fate = 0; es->analyze && fate < SFOPT_ZONE_FATES; fate++)
 		ExplainPropertyInteger(labels[fate], NULL, scan->fates[fate], es);
 }
