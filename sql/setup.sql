@@ -78,6 +78,13 @@ CREATE FUNCTION nodes(plan jsonb) RETURNS TABLE (label text, node jsonb) LANGUAG
   WHERE node -> 'Actual Loops' IS DISTINCT FROM '0'
 $$;
 
+-- What became of the zones of all zone scans in a plan, or NULL if none ran.
+CREATE FUNCTION fates(plan jsonb, OUT total bigint, OUT pruned bigint, OUT scanned bigint, OUT answered bigint) LANGUAGE sql AS $$
+  SELECT sum((node -> 'Zones Total')::int), sum((node -> 'Zones Pruned')::int),
+         sum((node -> 'Zones Scanned')::int), sum((node -> 'Zones Answered')::int)
+  FROM nodes(plan)
+$$;
+
 -- How two outcomes differ, or NULL.  Rows are multisets of text, unless ordered.
 CREATE FUNCTION difference(stock outcome, other outcome, ordered bool) RETURNS text LANGUAGE sql AS $$
   SELECT CASE
@@ -94,10 +101,11 @@ $$;
 -- Compares a query in each mode with stock.  Returns "MISMATCH ...", or else
 --   the number of rows, the rows themselves (show) or the SQLSTATE of all runs,
 --   the Sfopt nodes that ran, or "stock plan"; "?" marks a grouping node that some mode lacks,
---   "workers" if one was parallel in every mode that asks for it, and
---   (spill) the modes in which one wrote to disk.
+--   "workers" if one was parallel in every mode that asks for it,
+--   (spill) the modes in which one wrote to disk, and
+--   (zones) the zones that were scanned and answered, once for the modes that agree.
 CREATE FUNCTION compare(query text, modes text[] DEFAULT '{forced, small, parallel, small parallel}',
-                        ordered bool DEFAULT false, show bool DEFAULT false, spill bool DEFAULT false)
+                        ordered bool DEFAULT false, show bool DEFAULT false, spill bool DEFAULT false, zones bool DEFAULT false)
 RETURNS text LANGUAGE plpgsql SET sfopt.enabled = off AS $$
 DECLARE
   stock outcome := run(query, 'stock');
@@ -107,6 +115,8 @@ DECLARE
   labels text[] := '{}';
   spilled text[];
   workers bool;
+  counts text[];
+  fate text;
 BEGIN
   ASSERT NOT EXISTS (SELECT FROM nodes(stock.plan)), 'the stock plan has an Sfopt node';
   FOREACH mode IN ARRAY modes LOOP
@@ -123,6 +133,10 @@ BEGIN
     IF spill AND EXISTS (SELECT FROM nodes(other.plan) WHERE node -> 'Disk Usage' > '0') THEN
       spilled := spilled || mode;
     END IF;
+    IF zones THEN
+      SELECT 'scans ' || scanned || coalesce(', answers ' || nullif(answered, 0), '') || ' of ' || total INTO fate FROM fates(other.plan);
+      counts := array_remove(counts, fate) || fate;
+    END IF;
   END LOOP;
   RETURN concat_ws('; ',
     CASE WHEN stock.error IS NOT NULL THEN 'error ' || stock.error
@@ -133,7 +147,21 @@ BEGIN
                      CASE WHEN other.plan IS NULL THEN 'not started' ELSE 'stock plan' END)
      FROM (SELECT label, count(*) FROM unnest(labels) label GROUP BY 1) s (label, n)),
     CASE WHEN workers THEN 'workers' END,
-    CASE WHEN spill THEN 'spills: ' || coalesce(array_to_string(spilled, ', '), 'never') END);
+    CASE WHEN spill THEN 'spills: ' || coalesce(array_to_string(spilled, ', '), 'never') END,
+    nullif(array_to_string(counts, ' / '), ''));
+END $$;
+
+-- The same for tests of zone maps, which mostly need one mode.
+CREATE FUNCTION prune(query text, modes text[] DEFAULT '{forced}', ordered bool DEFAULT false, show bool DEFAULT false)
+RETURNS text LANGUAGE sql RETURN replace(compare(query, modes, ordered, show, zones => true), '; ZoneScan;', ';');
+
+-- Waits for older snapshots, such as autovacuum's, so that the next VACUUM finds all rows visible.
+CREATE PROCEDURE outlive_snapshots() LANGUAGE plpgsql AS $$
+BEGIN
+  WHILE EXISTS (SELECT FROM pg_stat_activity
+                WHERE datname = current_database() AND pid <> pg_backend_pid() AND (backend_xmin IS NOT NULL OR backend_xid IS NOT NULL)) LOOP
+    PERFORM pg_sleep(0.01), pg_stat_clear_snapshot();
+  END LOOP;
 END $$;
 
 -- A list made from a template, with "#" replaced by each number.
