@@ -33,10 +33,12 @@
  */
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define sfopt_check_permissions(plan) ExecCheckPermissions((plan)->rtable, (plan)->permInfos, true)
 #define sfopt_allow_hot_updates(method) ((method)->amsummarizing = true)
 #define sfopt_group_clause(root) ((root)->processed_groupClause)
 #define sfopt_tuples_returned(status) ((status)->counts.tuples_returned)
 #else
+#define sfopt_check_permissions(plan) ExecCheckRTPerms((plan)->rtable, true)
 #define sfopt_allow_hot_updates(method) ((void) 0)
 #define ExecAggCopyTransValue ExecAggTransReparent
 #define object_aclcheck(classid, oid, role, mode) pg_proc_aclcheck(oid, role, mode)
@@ -108,6 +110,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
 #define sfopt_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
+#define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define sfopt_vacuum_delay_point() vacuum_delay_point(false)
 #define sfopt_is_descending(pathkey) ((pathkey)->pk_cmptype == COMPARE_GT)
 #define sfopt_explained_relations(es) ((es)->rtable_size)
@@ -115,6 +118,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_set_disabled_nodes(path, count) ((path)->disabled_nodes = (count))
 #else
 #define sfopt_collation_is_c(collation) lc_collate_is_c(collation)
+#define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define sfopt_vacuum_delay_point() vacuum_delay_point()
 #define sfopt_is_descending(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
 #define sfopt_explained_relations(es) list_length((es)->rtable)

@@ -26,11 +26,13 @@ static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo params)
 {
 	List *outer_plans = sfopt_unfinished_plans;
+	List **outer_findings = sfopt_findings;
 	bool outer_planning = planning;
 	bool outer_may_scroll = sfopt_cursor_may_scroll;
 	PlannedStmt *statement;
 
 	sfopt_unfinished_plans = NIL;
+	sfopt_findings = outer_planning ? NULL : outer_findings; /* what a function plans is not the caller's to see */
 	planning = sfopt_enabled;
 	sfopt_cursor_may_scroll = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) && !(options & CURSOR_OPT_NO_SCROLL);
 	PG_TRY();
@@ -43,6 +45,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	PG_FINALLY();
 	{
 		sfopt_unfinished_plans = outer_plans;
+		sfopt_findings = outer_findings;
 		planning = outer_planning;
 		sfopt_cursor_may_scroll = outer_may_scroll;
 	}

@@ -1,0 +1,114 @@
+/*
+ * statement.c
+ *	  Planning and running a statement that a function was given as text.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "parser/analyze.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "insight/statement.h"
+
+/* Makes an error's position refer to the text, and not to the query that passed it in. */
+static void
+point_into_text(void *sql)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(sql);
+	}
+}
+
+/* The one query that a statement comes to.  Of CREATE TABLE AS and DECLARE, that is the one inside. */
+Query *
+sfopt_analyze_statement(const char *sql, bool allows_parameters)
+{
+	ErrorContextCallback context = {error_context_stack, point_into_text, unconstify(char *, sql)};
+	Oid *types = NULL;
+	int ntypes = 0;
+	Query *query = NULL;
+	List *queries;
+
+	error_context_stack = &context;
+	queries = pg_parse_query(sql);
+	if (list_length(queries) != 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("expected one statement, but found %d", list_length(queries)));
+	query = allows_parameters ? parse_analyze_varparams(linitial(queries), sql, &types, &ntypes, NULL) :
+								parse_analyze_fixedparams(linitial(queries), sql, NULL, 0, NULL);
+	error_context_stack = context.previous;
+
+	if (query->commandType == CMD_UTILITY)
+		query = UtilityContainsQuery(query->utilityStmt);
+	if (query == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a statement of kind %s has no plan", CreateCommandName(linitial_node(RawStmt, queries)->stmt)));
+	queries = QueryRewrite(query);
+	if (list_length(queries) != 1 || linitial_node(Query, queries)->commandType == CMD_UTILITY)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("rules turn the statement into something other than one query"));
+	return linitial(queries);
+}
+
+/* Also checks the caller's privileges, and sets findings to the SfoptFindings of the matchers. */
+PlannedStmt *
+sfopt_plan_statement(const Query *query, const char *sql, List **findings)
+{
+	List **outer_findings = sfopt_findings;
+	PlannedStmt *plan;
+
+	*findings = NIL;
+	sfopt_findings = findings;
+	PG_TRY();
+	{
+		plan = pg_plan_query(copyObject(unconstify(Query *, query)), sql, CURSOR_OPT_PARALLEL_OK, NULL);
+	}
+	PG_FINALLY();
+	{
+		sfopt_findings = outer_findings;
+	}
+	PG_END_TRY();
+	sfopt_check_permissions(plan);
+	return plan;
+}
+
+/* Runs a plan to its end under the active snapshot.  Its state lasts until sfopt_end_statement(). */
+QueryDesc *
+sfopt_run_statement(PlannedStmt *plan, const char *sql, DestReceiver *receiver, int instruments)
+{
+	QueryDesc *run = CreateQueryDesc(plan, sql, GetActiveSnapshot(), InvalidSnapshot, receiver, NULL, NULL, instruments);
+
+	ExecutorStart(run, 0);
+	sfopt_executor_run(run);
+	ExecutorFinish(run);
+	return run;
+}
+
+void
+sfopt_end_statement(QueryDesc *run)
+{
+	ExecutorEnd(run);
+	FreeQueryDesc(run);
+}
+
+/* From a list of String nodes. */
+Datum
+sfopt_text_array(List *strings)
+{
+	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, strings)
+		accumArrayResult(array, CStringGetTextDatum(strVal(lfirst(cell))), false, TEXTOID, CurrentMemoryContext);
+	return makeArrayResult(array, CurrentMemoryContext);
+}

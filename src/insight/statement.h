@@ -1,0 +1,18 @@
+/*
+ * statement.h
+ *	  Planning and running a statement that a function was given as text.
+ */
+#ifndef SFOPT_STATEMENT_H
+#define SFOPT_STATEMENT_H
+
+#include "executor/execdesc.h"
+
+#include "planner/findings.h"
+
+extern Query *sfopt_analyze_statement(const char *sql, bool allows_parameters);
+extern PlannedStmt *sfopt_plan_statement(const Query *query, const char *sql, List **findings);
+extern QueryDesc *sfopt_run_statement(PlannedStmt *plan, const char *sql, DestReceiver *receiver, int instruments);
+extern void sfopt_end_statement(QueryDesc *run);
+extern Datum sfopt_text_array(List *strings);
+
+#endif
