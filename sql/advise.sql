@@ -64,7 +64,7 @@ SELECT sfopt.verify('SELECT 1; SELECT 2');
 SELECT sfopt.verify('SELECT $1');
 SELECT sfopt.advise('');
 SELECT sfopt.advise('VACUUM facts');
-SELECT sfopt.advise('EXPLAIN ANALYZE DELETE FROM facts WHERE id < 0') IS NULL;
+SELECT count(*), (SELECT count(*) FROM facts) FROM sfopt.advise('EXPLAIN ANALYZE DELETE FROM facts');
 SELECT sfopt.advise('SELECT nothing FROM facts');
 SET ROLE regress_sfopt_stranger;
 SELECT sfopt.advise('SELECT k, count(*) FROM secrets GROUP BY k');
