@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
@@ -110,7 +111,6 @@ get_answer(const Query *query, const char *sql, bool with_sfopt)
 	instr_time start;
 	instr_time end;
 
-	set_for_now("transaction_read_only", "on");
 	set_for_now("sfopt.enabled", with_sfopt ? "on" : "off");
 	SetTuplestoreDestReceiverParams(receiver, store, CurrentMemoryContext, false, NULL, NULL);
 	INSTR_TIME_SET_CURRENT(start);
@@ -264,15 +264,20 @@ sfopt_verify(PG_FUNCTION_ARGS)
 {
 	const char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	Query *query = sfopt_analyze_statement(sql, false);
+	bool was_read_only = XactReadOnly;
 	Answer answers[2];
 
 	if (query->commandType != CMD_SELECT || query->hasModifyingCTE || query->rowMarks != NIL)
 		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION), errmsg("cannot verify a statement that changes or locks rows"),
 				errhint("Verify its SELECT alone."));
+
+	/* After an error, the abort puts this back. */
+	XactReadOnly = true;
 	PushCopiedSnapshot(GetActiveSnapshot());
 	answers[1] = get_answer(query, sql, true);
 	answers[0] = get_answer(query, sql, false);
 	PopActiveSnapshot();
+	XactReadOnly = was_read_only;
 	find_unmatched(answers);
 	return report(fcinfo, query, &answers[0], &answers[1]);
 }
