@@ -42,7 +42,11 @@ add_hashes(Page page, SfoptFilterPlace place, const uint64 *hashes, int count)
 static Buffer
 lock_filter(const SfoptZoneMap *map, uint32 zone, SfoptFilterPlace place, int mode)
 {
-	return sfopt_lock_page(map->index, place.page, SFOPT_FILTER_PAGE, sfopt_tree_page(map, 0, zone), mode);
+	Buffer buffer = sfopt_lock_page(map->index, place.page, SFOPT_FILTER_PAGE, sfopt_tree_page(map, 0, zone), mode);
+
+	if (unlikely(place.offset + place.nblocks * SFOPT_BLOOM_BLOCK_SIZE > ((PageHeader) BufferGetPage(buffer))->pd_lower))
+		sfopt_report_damage(map->index, psprintf("Block %u ends before one of its filters.", place.page));
+	return buffer;
 }
 
 /* May the zone have a key with one of these hashes? */

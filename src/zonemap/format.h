@@ -43,7 +43,7 @@ typedef struct SfoptZoneMeta
 	uint32 entry_size;
 	uint32 slot_limit;		 /* the most bytes that a bound may take */
 	uint32 collated_columns; /* a bit for each that has a second, bytewise track */
-	uint32 collation_versions[32];
+	uint32 order_versions[32];
 } SfoptZoneMeta;
 
 StaticAssertDecl(INDEX_MAX_KEYS <= 32, "the metapage describes up to 32 columns");
@@ -68,6 +68,7 @@ typedef struct SfoptZone
 
 #define SFOPT_SUMMARY_NO_LOW 0x01 /* that bound is unknown */
 #define SFOPT_SUMMARY_NO_HIGH 0x02
+#define SFOPT_SUMMARY_UNBOUNDED (SFOPT_SUMMARY_NO_LOW | SFOPT_SUMMARY_NO_HIGH)
 #define SFOPT_SUMMARY_LOOSE 0x04 /* a bound is not itself one of the values */
 #define SFOPT_SUMMARY_FILTERED 0x08
 #define SFOPT_SUMMARY_SUMMED 0x10

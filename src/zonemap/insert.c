@@ -8,7 +8,9 @@
 #include "postgres.h"
 
 #include "access/visibilitymap.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 
 #include "zonemap/bloom.h"
 #include "zonemap/insert.h"
@@ -59,6 +61,8 @@ sfopt_zone_admits(const SfoptZoneMap *map, uint32 zone, const SfoptZone *entry, 
 		return true;
 	if (isnull)
 		return summary->nulls > 0;
+	if (track->outdated)
+		return (summary->flags & (SFOPT_SUMMARY_UNBOUNDED | SFOPT_SUMMARY_FILTERED)) == SFOPT_SUMMARY_UNBOUNDED;
 	return sfopt_summary_covers(track, summary, key) && is_in_filter(map, zone, track, summary, key);
 }
 
@@ -157,6 +161,21 @@ has_rows(Relation heap, BlockNumber block)
 	return found;
 }
 
+/*
+ * An invalid index can have rows on which its expressions fail.  And a role that
+ * may not read the rows of others must not get them passed to functions.
+ */
+static bool
+may_summarize(const Writer *writer)
+{
+	Relation index = writer->map->index;
+	Oid table = RelationGetRelid(writer->heap);
+
+	return index->rd_index->indisvalid &&
+		   ((!writer->map->partial && RelationGetIndexExpressions(index) == NIL) ||
+			(pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK && check_enable_rls(table, InvalidOid, true) != RLS_ENABLED));
+}
+
 /* Summarizes a zone if it is open and writers have reached its end.  Returns whether it did. */
 static bool
 close_zone(Writer *writer, uint32 zone)
@@ -168,6 +187,8 @@ close_zone(Writer *writer, uint32 zone)
 		return false;
 	if (writer->summarizer == NULL)
 	{
+		if (!may_summarize(writer))
+			return false;
 		MemoryContextSwitchTo(MemoryContextGetParent(writer->memory));
 		writer->summarizer = sfopt_summarizer_create(writer->map, writer->heap);
 		MemoryContextSwitchTo(writer->memory);

@@ -13,7 +13,6 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "optimizer/optimizer.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -55,13 +54,9 @@ static void
 check_privileges(Relation heap, Relation index)
 {
 	Oid table = RelationGetRelid(heap);
-	Bitmapset *attributes = NULL;
+	Bitmapset *attributes = sfopt_zonemap_attributes(index);
 	bool allowed = true;
 
-	pull_varattnos((Node *) list_make2(RelationGetIndexExpressions(index), RelationGetIndexPredicate(index)), 1, &attributes);
-	for (int i = 0; i < index->rd_index->indnatts; i++)
-		if (index->rd_index->indkey.values[i] != 0)
-			attributes = bms_add_member(attributes, index->rd_index->indkey.values[i] - FirstLowInvalidHeapAttributeNumber);
 	for (int i = -1; (i = bms_next_member(attributes, i)) >= 0;)
 		allowed &= i + FirstLowInvalidHeapAttributeNumber > 0 &&
 				   pg_attribute_aclcheck(table, (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber), GetUserId(), ACL_SELECT) == ACLCHECK_OK;
@@ -80,7 +75,9 @@ open_for_caller(Oid oid, Relation *heap)
 	Relation index;
 
 	*heap = OidIsValid(table) ? table_open(table, AccessShareLock) : NULL;
-	index = relation_open(oid, AccessShareLock);
+	index = try_relation_open(oid, AccessShareLock);
+	if (index == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("there is no index with OID %u", oid));
 	if (index->rd_rel->relkind == RELKIND_PARTITIONED_INDEX)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is a partitioned index", RelationGetRelationName(index)),
 				errhint("Name the index of a partition; pg_partition_tree() lists them."));
@@ -145,6 +142,14 @@ describe_columns(const SfoptZoneMap *map, const SfoptZone *entry, Detail detail)
 	return makeArrayResult(array, CurrentMemoryContext);
 }
 
+static const char *
+state_name(const SfoptZone *entry)
+{
+	if (entry->flags & SFOPT_ZONE_EXACT)
+		return "exact";
+	return (entry->flags & SFOPT_ZONE_BOUNDED) ? "bounded" : "open";
+}
+
 Datum
 sfopt_zones(PG_FUNCTION_ARGS)
 {
@@ -170,8 +175,7 @@ sfopt_zones(PG_FUNCTION_ARGS)
 		CHECK_FOR_INTERRUPTS();
 		sfopt_tree_get(map, zone, &path, entry);
 		entry->flags &= SFOPT_ZONE_BOUNDED | (can_answer ? SFOPT_ZONE_EXACT : 0);
-		values[3] = CStringGetTextDatum((entry->flags & SFOPT_ZONE_EXACT) ? "exact" : entry->flags != 0 ? "bounded" :
-																										  "open");
+		values[3] = CStringGetTextDatum(state_name(entry));
 		values[4] = Int64GetDatum(entry->rows);
 		nulls[4] = !(entry->flags & SFOPT_ZONE_EXACT);
 		for (Detail detail = 0; detail < DETAILS; detail++)
@@ -269,7 +273,7 @@ check_zone(Checker *checker, SfoptZoneReader *reader, BlockNumber nblocks, Buffe
 		sfopt_report_damage(map->index, psprintf("The totals of zone %u differ from those of its rows.", checker->zone));
 }
 
-/* Index expressions run as the table's owner, as they do in VACUUM. */
+/* Index expressions run as the table's owner, as they do in VACUUM, so the caller must not choose the search path. */
 Datum
 sfopt_check_zonemap(PG_FUNCTION_ARGS)
 {
@@ -285,6 +289,7 @@ sfopt_check_zonemap(PG_FUNCTION_ARGS)
 
 	GetUserIdAndSecContext(&caller, &security);
 	SetUserIdAndSecContext(heap->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	checker.summarizer = sfopt_summarizer_create(map, heap);
 	for (int level = 0; level < SFOPT_ZONE_LEVELS; level++)
 		checker.entries[level] = palloc(map->entry_size);

@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -32,16 +35,9 @@ typedef struct Cache
 static TypeCacheEntry *
 column_type(Relation index, int column)
 {
-	Oid declared = TupleDescAttr(RelationGetDescr(index), column)->atttypid;
-	TypeCacheEntry *type = lookup_type_cache(getBaseType(declared),
-											 TYPECACHE_BTREE_OPFAMILY | TYPECACHE_CMP_PROC_FINFO | TYPECACHE_LT_OPR |
-												 TYPECACHE_GT_OPR | TYPECACHE_EQ_OPR | TYPECACHE_HASH_EXTENDED_PROC_FINFO);
-
-	if (!OidIsValid(type->cmp_proc))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("cannot keep a zone map of type %s", format_type_be(declared)),
-				errdetail("The type has no default B-tree ordering."));
-	return type;
+	return lookup_type_cache(getBaseType(TupleDescAttr(RelationGetDescr(index), column)->atttypid),
+							 TYPECACHE_BTREE_OPFAMILY | TYPECACHE_CMP_PROC_FINFO | TYPECACHE_LT_OPR |
+								 TYPECACHE_GT_OPR | TYPECACHE_EQ_OPR | TYPECACHE_HASH_EXTENDED_PROC_FINFO);
 }
 
 /* A hash of the version that the collation library reports now. */
@@ -62,6 +58,43 @@ collation_version(Oid collation)
 	return hash_bytes((unsigned char *) VARDATA_ANY(DatumGetPointer(version)), (int) VARSIZE_ANY_EXHDR(DatumGetPointer(version)));
 }
 
+/* Changes when values may sort or hash differently: with a collation, or the fields of a composite type. */
+static uint32
+order_version(Oid declared, Oid collation, bool *has_fields)
+{
+	TypeCacheEntry *type = lookup_type_cache(getBaseType(declared), TYPECACHE_RANGE_INFO | TYPECACHE_MULTIRANGE_INFO);
+	Oid element = get_element_type(type->type_id);
+	uint32 version = 0;
+	TupleDesc fields;
+
+	check_stack_depth();
+	if (OidIsValid(element))
+		return order_version(element, collation, has_fields);
+	if (type->typtype == TYPTYPE_MULTIRANGE)
+		return order_version(type->rngtype->type_id, InvalidOid, has_fields);
+	if (type->typtype == TYPTYPE_RANGE)
+		return order_version(type->rngelemtype->type_id, type->rng_collation, has_fields);
+	if (type->typtype != TYPTYPE_COMPOSITE)
+		return collation_version(type->type_id == JSONBOID ? DEFAULT_COLLATION_OID : collation);
+
+	*has_fields = true;
+	fields = lookup_rowtype_tupdesc(type->type_id, -1);
+	for (int i = 0; i < fields->natts; i++)
+	{
+		Form_pg_attribute field = TupleDescAttr(fields, i);
+
+		version = hash_combine(version, field->attisdropped ? 1 : order_version(field->atttypid, field->attcollation, has_fields));
+	}
+	ReleaseTupleDesc(fields);
+	return version;
+}
+
+static void
+check_order(SfoptTrack *track)
+{
+	track->outdated = track->order_version != order_version(track->type->type_id, track->collation, &track->has_fields);
+}
+
 static void
 add_track(SfoptZoneMap *map, const SfoptZoneMeta *meta, int column, Oid collation)
 {
@@ -78,10 +111,11 @@ add_track(SfoptZoneMap *map, const SfoptZoneMeta *meta, int column, Oid collatio
 		.ordinal = sfopt_ordinal_kind(type->type_id),
 		.bytewise = type->type_id == BYTEAOID || (type->btree_opintype == TEXTOID && !is_collated),
 		.summable = sfopt_is_integer_type(type->type_id) || type->type_id == NUMERICOID,
-		.outdated = is_first && meta->collation_versions[column] != collation_version(collation),
+		.order_version = is_first ? meta->order_versions[column] : 0,
 		.slot_size = MAXALIGN(type->typlen > 0 ? Min((uint32) type->typlen, meta->slot_limit) : meta->slot_limit),
 		.offset = (int) map->entry_size,
 	};
+	check_order(track);
 	track->hashable = is_first && (track->ordinal != SFOPT_ORDINAL_NONE || OidIsValid(type->hash_extended_proc));
 	map->entry_size += sizeof(SfoptSummary) + (track->summable ? sizeof(int128) : 0) +
 					   2 * track->slot_size * (track->ordinal != SFOPT_ORDINAL_NONE ? SFOPT_MAX_INTERVALS : 1);
@@ -94,7 +128,7 @@ lay_out(Relation index, const SfoptZoneMeta *meta)
 
 	map->index = index;
 	map->pages_per_zone = meta->pages_per_zone;
-	map->partial = RelationGetIndexPredicate(index) != NIL;
+	map->partial = !heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL);
 	map->ncolumns = IndexRelationGetNumberOfKeyAttributes(index);
 	map->entry_size = sizeof(SfoptZone);
 	for (int column = 0; column < map->ncolumns; column++)
@@ -125,9 +159,15 @@ sfopt_zonemap_design(Relation index)
 	for (int column = 0; column < IndexRelationGetNumberOfKeyAttributes(index); column++)
 	{
 		Oid collation = index->rd_indcollation[column];
+		const TypeCacheEntry *type = column_type(index, column);
+		bool has_fields;
 
-		meta.collation_versions[column] = collation_version(collation);
-		if (column_type(index, column)->btree_opintype == TEXTOID && !sfopt_collation_is_c(collation))
+		if (!OidIsValid(type->cmp_proc))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("cannot keep a zone map of type %s", format_type_be(type->type_id)),
+					errdetail("The type has no default B-tree ordering."));
+		meta.order_versions[column] = order_version(type->type_id, collation, &has_fields);
+		if (type->btree_opintype == TEXTOID && !sfopt_collation_is_c(collation))
 			meta.collated_columns |= 1U << column;
 	}
 	while ((map = lay_out(index, &meta))->fanout < MIN_GOOD_FANOUT && meta.slot_limit > MIN_SLOT_SIZE)
@@ -168,6 +208,9 @@ sfopt_zonemap_open(Relation index)
 	SfoptZoneMap *map = memcpy(palloc(map_size(cached->ntracks)), cached, map_size(cached->ntracks));
 
 	map->index = index;
+	for (int column = 0; column < map->ncolumns; column++)
+		if (map->tracks[column].has_fields)
+			check_order(&map->tracks[column]);
 	return map;
 }
 
@@ -185,6 +228,19 @@ SfoptWriterMemory *
 sfopt_writer_memory(Relation index)
 {
 	return &get_cache(index)->writer;
+}
+
+/* The columns of the table that the index reads, numbered as by pull_varattnos. */
+Bitmapset *
+sfopt_zonemap_attributes(Relation index)
+{
+	Bitmapset *attributes = NULL;
+
+	pull_varattnos((Node *) list_make2(RelationGetIndexExpressions(index), RelationGetIndexPredicate(index)), 1, &attributes);
+	for (int i = 0; i < index->rd_index->indnatts; i++)
+		if (index->rd_index->indkey.values[i] != 0)
+			attributes = bms_add_member(attributes, index->rd_index->indkey.values[i] - FirstLowInvalidHeapAttributeNumber);
+	return attributes;
 }
 
 /* What a track holds, as an expression over range table entry varno. */

@@ -42,7 +42,9 @@ typedef struct SfoptTrack
 	bool bytewise; /* a string that memcmp orders */
 	bool hashable;
 	bool summable;
-	bool outdated; /* the collation has changed since the build, so readers must ignore it */
+	bool has_fields; /* it is or contains a composite type, which can change unannounced */
+	bool outdated;	 /* its order has changed since the build: readers ignore it, and writers leave it unbounded */
+	uint32 order_version;
 	int slot_size;
 	int offset; /* of its summary in an entry */
 } SfoptTrack;
@@ -72,6 +74,7 @@ extern SfoptZoneMeta sfopt_zonemap_design(Relation index);
 extern SfoptZoneMap *sfopt_zonemap_open(Relation index);
 extern void sfopt_zonemap_forget(Relation index);
 extern SfoptWriterMemory *sfopt_writer_memory(Relation index);
+extern Bitmapset *sfopt_zonemap_attributes(Relation index);
 extern Expr *sfopt_track_expr(const SfoptZoneMap *map, const SfoptTrack *track, Index varno);
 
 static inline uint32

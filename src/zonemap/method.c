@@ -88,6 +88,24 @@ sfopt_zonemap_cost(struct PlannerInfo *root, struct IndexPath *path, double loop
 	*correlation = *pages = 0;
 }
 
+/* No plan leads to these three, but an assertion of the server requires them. */
+static IndexScanDesc
+begin_scan(Relation index, int nkeys, int norderings)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot run an index scan of zone map \"%s\"", RelationGetRelationName(index)));
+}
+
+static void
+rescan(IndexScanDesc scan, ScanKey keys, int nkeys, ScanKey orderings, int norderings)
+{
+}
+
+static void
+end_scan(IndexScanDesc scan)
+{
+}
+
 bool
 sfopt_is_zonemap(Relation index)
 {
@@ -112,5 +130,8 @@ sfopt_zonemap_handler(PG_FUNCTION_ARGS)
 	method->amcostestimate = sfopt_zonemap_cost;
 	method->amoptions = parse_options;
 	method->amvalidate = validate;
+	method->ambeginscan = begin_scan;
+	method->amrescan = rescan;
+	method->amendscan = end_scan;
 	PG_RETURN_POINTER(method);
 }

@@ -87,11 +87,31 @@ sfopt_add_page(Relation index, GenericXLogState *record, int kind, uint32 number
 	return buffer;
 }
 
+/* For the damage that the server finds first: a bad standard header or checksum, or a short file. */
+static void
+suggest_reindex(void *arg)
+{
+	if (geterrcode() == ERRCODE_DATA_CORRUPTED)
+		errhint("REINDEX the index \"%s\".", RelationGetRelationName((Relation) arg));
+}
+
+static Buffer
+read_page(Relation index, BlockNumber block)
+{
+	ErrorContextCallback context = {error_context_stack, suggest_reindex, index};
+	Buffer buffer;
+
+	error_context_stack = &context;
+	buffer = ReadBuffer(index, block);
+	error_context_stack = context.previous;
+	return buffer;
+}
+
 /* Pins and locks a page, which must be the one that the caller expects. */
 Buffer
 sfopt_lock_page(Relation index, BlockNumber block, int kind, uint32 number, int mode)
 {
-	Buffer buffer = ReadBuffer(index, block);
+	Buffer buffer = read_page(index, block);
 	PageHeader page = (PageHeader) BufferGetPage(buffer);
 	const SfoptZonePage *header = sfopt_page_header((Page) page);
 

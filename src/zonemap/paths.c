@@ -350,7 +350,7 @@ find_sort_key(const Option *option, const PathKey *pathkey)
 	{
 		const SfoptTrack *track = sfopt_find_track(predicate, lfirst(cell), pathkey->pk_eclass->ec_collation);
 
-		if (track != NULL && track->type->btree_opf == pathkey->pk_opfamily && sfopt_is_batchable(lfirst(cell)) &&
+		if (track != NULL && !track->has_fields && track->type->btree_opf == pathkey->pk_opfamily && sfopt_is_batchable(lfirst(cell)) &&
 			lookup_type_cache(exprType(lfirst(cell)), TYPECACHE_BTREE_OPFAMILY)->btree_opf == pathkey->pk_opfamily &&
 			find_ec_member_matching_expr(pathkey->pk_eclass, lfirst(cell), option->rel->relids) != NULL)
 			return lfirst(cell);

@@ -10,11 +10,14 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/sysattr.h"
 #include "access/visibilitymap.h"
 #include "access/xact.h"
 #include "commands/vacuum.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
 
 #include "zonemap/reader.h"
 
@@ -26,6 +29,18 @@ typedef struct StoredTuples
 	bool trusted[MaxHeapTuplesPerPage];
 } StoredTuples;
 
+static bool
+reads_varlena(Relation index, Relation heap)
+{
+	Bitmapset *attributes = sfopt_zonemap_attributes(index);
+
+	for (int i = -1; (i = bms_next_member(attributes, i)) >= 0;)
+		if (i + FirstLowInvalidHeapAttributeNumber <= 0 ||
+			TupleDescAttr(RelationGetDescr(heap), i + FirstLowInvalidHeapAttributeNumber - 1)->attlen == -1)
+			return true;
+	return false;
+}
+
 /* Lives as long as the current memory context. */
 SfoptZoneReader *
 sfopt_zone_reader_create(const SfoptZoneMap *map, Relation heap)
@@ -35,6 +50,7 @@ sfopt_zone_reader_create(const SfoptZoneMap *map, Relation heap)
 
 	reader->map = map;
 	reader->heap = heap;
+	reader->guards_toast = (MyProc->statusFlags & PROC_IN_VACUUM) && reads_varlena(map->index, heap);
 	reader->econtext = CreateStandaloneExprContext();
 	reader->predicate = ExecInitQual(RelationGetIndexPredicate(map->index), NULL);
 	for (int column = 0; column < map->ncolumns; column++)
@@ -48,7 +64,7 @@ sfopt_zone_reader_create(const SfoptZoneMap *map, Relation heap)
 	/* The slot is never dropped, so it must not pin the descriptor. */
 	reader->econtext->ecxt_scantuple = MakeSingleTupleTableSlot(CreateTupleDescCopyConstr(RelationGetDescr(heap)), &TTSOpsHeapTuple);
 	reader->deformer = sfopt_deformer_create(reader->econtext->ecxt_scantuple->tts_tupleDescriptor, attributes);
-	reader->batch.columns = palloc0(RelationGetNumberOfAttributes(heap) * sizeof(SfoptColumn));
+	reader->batch.columns = palloc0(Max(RelationGetNumberOfAttributes(heap), 1) * sizeof(SfoptColumn));
 	return reader;
 }
 
@@ -195,6 +211,49 @@ read_tuples(SfoptZoneReader *reader, const StoredTuples *tuples)
 	}
 }
 
+/* Returns whether there were any. */
+static bool
+distrust_toasted_tuples(StoredTuples *tuples)
+{
+	bool found = false;
+
+	for (int i = 0; i < tuples->count; i++)
+	{
+		if (tuples->trusted[i] && (tuples->headers[i]->t_infomask & HEAP_HASEXTERNAL))
+		{
+			tuples->trusted[i] = false;
+			found = true;
+		}
+	}
+	return found;
+}
+
+/*
+ * Nobody keeps rows for VACUUM's snapshot, so a live tuple could lose its
+ * out-of-line values at any moment.  They are read only if those who might delete
+ * them can be kept waiting, for the time that one page takes.
+ */
+static void
+read_page(SfoptZoneReader *reader, Buffer buffer)
+{
+	Oid toast = reader->heap->rd_rel->reltoastrelid;
+	StoredTuples tuples;
+	bool locked = false;
+
+	for (;;)
+	{
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		list_tuples(reader, buffer, &tuples);
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+		if (locked || !reader->guards_toast || !distrust_toasted_tuples(&tuples) || !ConditionalLockRelationOid(toast, ShareLock))
+			break;
+		locked = true;
+	}
+	read_tuples(reader, &tuples);
+	if (locked)
+		UnlockRelationOid(toast, ShareLock);
+}
+
 void
 sfopt_zone_read(SfoptZoneReader *reader, uint32 zone, BlockNumber nblocks)
 {
@@ -206,12 +265,8 @@ sfopt_zone_read(SfoptZoneReader *reader, uint32 zone, BlockNumber nblocks)
 	for (BlockNumber block = sfopt_zone_start(reader->map, zone, nblocks); block < end; block++)
 	{
 		Buffer buffer = ReadBufferExtended(reader->heap, MAIN_FORKNUM, block, RBM_NORMAL, reader->strategy);
-		StoredTuples tuples;
 
-		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		list_tuples(reader, buffer, &tuples);
-		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-		read_tuples(reader, &tuples);
+		read_page(reader, buffer);
 		ReleaseBuffer(buffer);
 		CHECK_FOR_INTERRUPTS();
 	}

@@ -25,6 +25,7 @@ struct SfoptZoneReader
 
 	const SfoptZoneMap *map;
 	Relation heap;
+	bool guards_toast; /* no snapshot keeps the out-of-line values that it needs */
 	ExprContext *econtext;
 	SfoptDeformer *deformer;
 	SfoptBatch batch;

@@ -107,9 +107,12 @@ tally_others(SfoptSummarizer *summarizer, const SfoptTrack *track, Tally *tally,
 
 	sfopt_foreach_row(row, rows)
 	{
-		if (sfopt_track_compare(track, values[row], high) >= 0)
+		int order = sfopt_track_compare(track, values[row], high);
+
+		/* A tie replaces both bounds, as in sfopt_summary_widen. */
+		if (order >= 0)
 			high = values[row];
-		else if (sfopt_track_compare(track, values[row], low) <= 0)
+		if (order <= 0 && sfopt_track_compare(track, values[row], low) <= 0)
 			low = values[row];
 		if (track->hashable)
 			*words++ = sfopt_bloom_hash(track, values[row]);
@@ -144,7 +147,7 @@ tally_column(void *arg, int column, SfoptColumn values, SfoptSelection rows)
 		}
 		if (track->ordinal != SFOPT_ORDINAL_NONE)
 			tally_ordinals(track, tally, values.values, present);
-		else
+		else if (!track->outdated)
 			tally_others(summarizer, track, tally, values.values, present);
 		tally->count += present.count;
 	}
@@ -217,7 +220,7 @@ sfopt_zone_measure(SfoptSummarizer *summarizer, uint32 zone, BlockNumber nblocks
 		*tally = (Tally){.words = tally->words, .capacity = tally->capacity};
 	sfopt_zone_read(summarizer->reader, zone, nblocks);
 
-	entry->flags = SFOPT_ZONE_BOUNDED | (summarizer->reader->all_visible ? SFOPT_ZONE_EXACT : 0);
+	entry->flags = SFOPT_ZONE_BOUNDED | (summarizer->reader->all_visible && summarizer->reader->unreadable_columns == 0 ? SFOPT_ZONE_EXACT : 0);
 	entry->rows = summarizer->reader->rows;
 	for (int i = 0; i < map->ntracks; i++)
 	{
@@ -276,7 +279,7 @@ plan_filters(SfoptSummarizer *summarizer, uint32 zone)
 		const SfoptSummary *earlier_summary = sfopt_summary(track, earlier);
 		Tally *tally = &summarizer->tallies[i];
 
-		if (!track->hashable || tally->count == 0 || (summarizer->reader->unreadable_columns >> i & 1) ||
+		if (!track->hashable || track->outdated || tally->count == 0 || (summarizer->reader->unreadable_columns >> i & 1) ||
 			((earlier->flags & SFOPT_ZONE_BOUNDED) && earlier_summary->nintervals > 0 &&
 			 !sfopt_summaries_overlap(track, summary, earlier_summary)))
 			continue;

@@ -21,18 +21,22 @@ sfopt_track_key(const SfoptTrack *track, Datum value)
 	return track->type->typlen == -1 ? PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)) : value;
 }
 
+static int
+compare_bound(const SfoptTrack *track, const SfoptSummary *summary, int bound, Datum key)
+{
+	return sfopt_track_compare(track, sfopt_summary_bound(track, summary, bound), key);
+}
+
 static bool
 starts_by(const SfoptTrack *track, const SfoptSummary *summary, int interval, Datum key)
 {
-	return (summary->flags & SFOPT_SUMMARY_NO_LOW) ||
-		   sfopt_track_compare(track, sfopt_summary_bound(track, summary, 2 * interval), key) <= 0;
+	return (summary->flags & SFOPT_SUMMARY_NO_LOW) || compare_bound(track, summary, 2 * interval, key) <= 0;
 }
 
 static bool
 reaches(const SfoptTrack *track, const SfoptSummary *summary, int interval, Datum key)
 {
-	return (summary->flags & SFOPT_SUMMARY_NO_HIGH) ||
-		   sfopt_track_compare(track, sfopt_summary_bound(track, summary, 2 * interval + 1), key) >= 0;
+	return (summary->flags & SFOPT_SUMMARY_NO_HIGH) || compare_bound(track, summary, 2 * interval + 1, key) >= 0;
 }
 
 bool
@@ -161,9 +165,13 @@ sfopt_summary_widen(const SfoptTrack *track, SfoptSummary *summary, Datum low, D
 		widen_ordinals((int64 *) (summary + 1), &summary->nintervals, DatumGetInt64(low), DatumGetInt64(high));
 		return;
 	}
-	if (summary->nintervals == 0 || !starts_by(track, summary, 0, low))
+	if (track->outdated)
+		sfopt_summary_unbound(track, summary);
+
+	/* Of equal values such as 1.0 and 1.00, min and max return the last. */
+	if (summary->nintervals == 0 || (!(summary->flags & SFOPT_SUMMARY_NO_LOW) && compare_bound(track, summary, 0, low) >= 0))
 		set_bound(track, summary, false, low);
-	if (summary->nintervals == 0 || !reaches(track, summary, 0, high))
+	if (summary->nintervals == 0 || (!(summary->flags & SFOPT_SUMMARY_NO_HIGH) && compare_bound(track, summary, 1, high) <= 0))
 		set_bound(track, summary, true, high);
 	summary->nintervals = 1;
 }
@@ -175,17 +183,17 @@ sfopt_summary_unbound(const SfoptTrack *track, SfoptSummary *summary)
 	if (track->ordinal != SFOPT_ORDINAL_NONE)
 		sfopt_summary_widen(track, summary, Int64GetDatum(PG_INT64_MIN), Int64GetDatum(PG_INT64_MAX));
 	summary->nintervals = 1;
-	summary->flags |= SFOPT_SUMMARY_NO_LOW | SFOPT_SUMMARY_NO_HIGH | SFOPT_SUMMARY_LOOSE;
+	summary->flags = SFOPT_SUMMARY_UNBOUNDED | SFOPT_SUMMARY_LOOSE;
 }
 
 /* Makes the summary cover all that the other does. */
 void
 sfopt_summary_merge(const SfoptTrack *track, SfoptSummary *summary, const SfoptSummary *other)
 {
-	uint8 unknown = other->flags & (SFOPT_SUMMARY_NO_LOW | SFOPT_SUMMARY_NO_HIGH);
+	uint8 unknown = other->flags & SFOPT_SUMMARY_UNBOUNDED;
 
 	summary->nulls = summary->nulls > 0 || other->nulls > 0;
-	if (unknown == (SFOPT_SUMMARY_NO_LOW | SFOPT_SUMMARY_NO_HIGH))
+	if (unknown == SFOPT_SUMMARY_UNBOUNDED)
 	{
 		sfopt_summary_unbound(track, summary);
 		return;

@@ -83,6 +83,9 @@ bool
 sfopt_tree_find(const SfoptZoneMap *map, uint32 zone, bool create, SfoptZonePath *path)
 {
 	BlockNumber *top = &path->blocks[SFOPT_TOP_LEVEL];
+	bool onward = *top != SFOPT_NO_BLOCK && zone > path->zone;
+	BlockNumber block = onward ? *top : SFOPT_FIRST_TOP_BLOCK;
+	uint32 known = onward ? path->zone : 0;
 
 	for (int level = 0; level < SFOPT_ZONE_LEVELS && zone != path->zone; level++)
 		if (sfopt_tree_page(map, level, zone) != sfopt_tree_page(map, level, path->zone))
@@ -91,10 +94,9 @@ sfopt_tree_find(const SfoptZoneMap *map, uint32 zone, bool create, SfoptZonePath
 
 	if (*top == SFOPT_NO_BLOCK)
 	{
-		BlockNumber block = SFOPT_FIRST_TOP_BLOCK;
 		uint64 span = map->spans[SFOPT_ZONE_LEVELS];
 
-		for (uint64 first = 0; first + span <= zone && block != SFOPT_NO_BLOCK; first += span)
+		for (uint64 first = known - known % span; first + span <= zone && block != SFOPT_NO_BLOCK; first += span)
 			block = follow(map, block, SFOPT_TOP_LEVEL, first, false, create);
 		*top = block;
 	}

@@ -18,6 +18,7 @@ typedef struct Pass
 {
 	MemoryContext caller;
 	Relation heap;
+	BufferAccessStrategy strategy;
 	SfoptZoneMap *map;
 	BlockNumber nblocks;
 	uint32 nzones;
@@ -34,13 +35,12 @@ begin_pass(Relation index, BufferAccessStrategy strategy)
 	Pass pass = {
 		.caller = MemoryContextSwitchTo(AllocSetContextCreate(CurrentMemoryContext, "sfopt zone pass", ALLOCSET_DEFAULT_SIZES)),
 		.heap = table_open(index->rd_index->indrelid, NoLock),
+		.strategy = strategy,
 	};
 
 	pass.map = sfopt_zonemap_open(index);
 	pass.nblocks = RelationGetNumberOfBlocks(pass.heap);
 	pass.nzones = sfopt_zone_count(pass.map, pass.nblocks);
-	pass.summarizer = sfopt_summarizer_create(pass.map, pass.heap);
-	pass.summarizer->reader->strategy = strategy;
 	pass.entry = palloc(pass.map->entry_size);
 	return pass;
 }
@@ -68,6 +68,18 @@ is_all_visible(Pass *pass, uint32 zone)
 	return sfopt_zone_is_all_visible(pass->map, pass->heap, zone, pass->nblocks, &pass->visibility_page);
 }
 
+/* ON COMMIT DELETE ROWS rebuilds an empty index at a time when no function of a user may run. */
+static void
+summarize(Pass *pass, uint32 zone)
+{
+	if (pass->summarizer == NULL)
+	{
+		pass->summarizer = sfopt_summarizer_create(pass->map, pass->heap);
+		pass->summarizer->reader->strategy = pass->strategy;
+	}
+	sfopt_zone_summarize(pass->summarizer, zone, true);
+}
+
 IndexBuildResult *
 sfopt_zonemap_build(Relation heap, Relation index, IndexInfo *info)
 {
@@ -86,7 +98,7 @@ sfopt_zonemap_build(Relation heap, Relation index, IndexInfo *info)
 	pgstat_progress_update_param(PROGRESS_SCAN_BLOCKS_TOTAL, pass.nblocks);
 	for (uint32 zone = 0; zone < pass.nzones; zone++)
 	{
-		sfopt_zone_summarize(pass.summarizer, zone, true);
+		summarize(&pass, zone);
 		result->heap_tuples += pass.summarizer->reader->live_rows;
 		pgstat_progress_update_param(PROGRESS_SCAN_BLOCKS_DONE, sfopt_zone_start(pass.map, (uint64) zone + 1, pass.nblocks));
 	}
@@ -126,12 +138,13 @@ sfopt_zonemap_clean_up(IndexVacuumInfo *info, IndexBulkDeleteResult *result)
 {
 	Pass pass = begin_pass(info->index, info->strategy);
 
-	for (uint32 zone = 0; zone < pass.nzones; zone++)
+	/* An invalid index can have rows on which its expressions fail. */
+	for (uint32 zone = 0; zone < pass.nzones && info->index->rd_index->indisvalid; zone++)
 	{
 		uint32 flags = zone_flags(&pass, zone);
 
 		if (!(flags & SFOPT_ZONE_EXACT) && (result != NULL || !(flags & SFOPT_ZONE_BOUNDED) || is_all_visible(&pass, zone)))
-			sfopt_zone_summarize(pass.summarizer, zone, true);
+			summarize(&pass, zone);
 	}
 	end_pass(&pass);
 
