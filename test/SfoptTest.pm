@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use Exporter 'import';
 use PostgreSQL::Test::Cluster;
 
-our @EXPORT_OK = qw(start_node nodes_of $LOG_TABLE $LATEST $PIVOT $WORKERS);
+our @EXPORT_OK = qw(start_node nodes_of zone_states $LOG_TABLE $LATEST $PIVOT $WORKERS);
 
 our $LOG_TABLE = q{
 	CREATE TABLE log AS SELECT n AS id, n % 5000 AS k, n % 7 AS code FROM generate_series(1, 20000) n;
@@ -39,6 +39,15 @@ sub nodes_of
 	my $plan = $node->safe_psql($database, ($commands // '') . "EXPLAIN ANALYZE $query");
 
 	return join(', ', map { s/Custom Scan \(Sfopt//r } $plan =~ /((?:Parallel )?Custom Scan \(Sfopt\w+)/g);
+}
+
+# Checks a zone map, and returns the states that its zones are in.
+sub zone_states
+{
+	my ($node, $index) = @_;
+
+	return $node->safe_psql('postgres',
+		"SELECT string_agg(DISTINCT state, ' ' ORDER BY state) FROM sfopt.check_zonemap('$index'), sfopt.zones('$index')");
 }
 
 1;
