@@ -41,8 +41,11 @@ extern void sfopt_zonemap_init(void);
 
 /* paths.c */
 extern void sfopt_add_zone_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte);
-extern Path *sfopt_answering_path(PlannerInfo *root, Path *path, List *questions);
+extern Path *sfopt_answering_scan(PlannerInfo *root, Path *path, List *questions);
 extern bool sfopt_is_zone_path(const Path *path, double *pages);
+
+/* questions.c */
+extern Path *sfopt_answering_path(PlannerInfo *root, Path *path, List *questions);
 
 /* scan.c */
 extern bool sfopt_is_zone_plan(const Plan *plan);
