@@ -39,6 +39,15 @@ SELECT totals('SELECT sum(i), avg(i) FROM odd', 'SELECT count(*), min(f), max(f)
   'SELECT count(*), min(e), min(v), min(e COLLATE "C"), length(max(e)), length(max(v)) FROM odd');
 \set ECHO all
 
+-- The entry over a whole leaf knows as well which of its bounds are not values.
+CREATE TABLE loose (f float8, v text COLLATE "C", n numeric, pad char(1500) DEFAULT '');
+INSERT INTO loose SELECT CASE n WHEN 7 THEN '-0' ELSE n::float8 END, CASE n WHEN 17 THEN repeat('z', 100) ELSE 'a' END, CASE n WHEN 27 THEN 0.001 ELSE 1 END
+FROM generate_series(1, 500) n;
+CREATE INDEX ON loose USING zonemap (f, v, n) WITH (pages_per_zone = 1);
+CALL outlive_snapshots();
+VACUUM loose;
+SELECT prune('SELECT count(*), min(f), length(max(v)), sum(n) FROM loose', show => true);
+
 -- A bound is no answer once its row is gone, until VACUUM has been there.
 DELETE FROM t WHERE id IN (1, 1000, 2000);
 SELECT prune('SELECT count(*), min(id), max(id), sum(id) FROM t', show => true);

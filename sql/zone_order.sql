@@ -44,14 +44,14 @@ SELECT compare('SELECT id FROM t ORDER BY id LIMIT 2', show => true), compare('S
 
 -- An expression, and a partial index.  If only a join implies its predicate, the other rows have no place in the order.
 DROP INDEX t_zones;
+UPDATE t SET plain = NULL WHERE id % 2 = 0;
 CREATE INDEX ON t USING zonemap ((-id)) WITH (pages_per_zone = 1);
-CREATE INDEX ON t USING zonemap (scattered) WITH (pages_per_zone = 1) WHERE plain = 1 OR plain = 2;
+CREATE INDEX ON t USING zonemap (scattered) WITH (pages_per_zone = 1) WHERE plain IS NOT NULL;
 SELECT compare('SELECT id FROM t ORDER BY -id LIMIT 3', show => true);
 SELECT compare('SELECT id FROM t WHERE plain = 1 ORDER BY scattered LIMIT 30', ordered => true);
 SET enable_hashjoin = off;
 SET enable_nestloop = off;
-SELECT compare($$SELECT a.id FROM t a JOIN (SELECT * FROM t OFFSET 0) b ON a.scattered = b.scattered AND (a.plain = 1 AND b.flag OR a.plain = 2 AND b.id > 0)
-                 ORDER BY a.scattered LIMIT 500$$, '{forced}');
+SELECT compare($$SELECT a.id FROM t a JOIN t b ON a.scattered = b.scattered AND a.plain <= b.plain ORDER BY a.scattered, 1 LIMIT 500$$, '{forced}', ordered => true);
 RESET enable_hashjoin;
 RESET enable_nestloop;
 
