@@ -83,7 +83,7 @@ read_stream_begin_relation(int flags, BufferAccessStrategy strategy, Relation re
 	ReadStream *stream = palloc(sizeof(ReadStream));
 
 	Assert(per_buffer_size <= sizeof(stream->per_buffer));
-	*stream = (ReadStream){strategy, relation, fork, callback, arg};
+	*stream = (ReadStream){strategy, relation, fork, callback, arg, 0};
 	return stream;
 }
 

@@ -16,21 +16,21 @@ question_for(const SfoptCall *call)
 	SfoptQuestion question = {.type = call->spec.type, .collation = call->spec.collation};
 	Expr *argument = call->args != NIL ? sfopt_strip_relabel(linitial(call->args)) : NULL;
 	SfoptOperation operation = call->spec.operation;
+	bool is_extreme = operation == SFOPT_OP_MIN || operation == SFOPT_OP_MAX;
 
 	if (call->form != SFOPT_FORM_SIMPLE || call->filter != NULL || call->pivot != NULL || list_length(call->args) > 1)
 		return NULL;
 	if (operation == SFOPT_OP_COUNT && (argument == NULL || (IsA(argument, Const) && !((Const *) argument)->constisnull)))
 		question.kind = SFOPT_ASK_ROWS;
-	else if (argument == NULL || !IsA(argument, Var))
+	else if (argument == NULL || !IsA(argument, Var) ||
+			 (operation != SFOPT_OP_COUNT && !is_extreme && call->kernel->add_total == NULL))
 		return NULL;
 	else if (operation == SFOPT_OP_COUNT)
 		question.kind = SFOPT_ASK_COUNT;
-	else if (operation == SFOPT_OP_MIN || operation == SFOPT_OP_MAX)
+	else if (is_extreme)
 		question.kind = operation == SFOPT_OP_MIN ? SFOPT_ASK_MIN : SFOPT_ASK_MAX;
-	else if (call->kernel->add_total != NULL)
-		question.kind = SFOPT_ASK_SUM;
 	else
-		return NULL;
+		question.kind = SFOPT_ASK_SUM;
 	question.column = question.kind != SFOPT_ASK_ROWS ? (Var *) argument : NULL;
 	return memcpy(palloc(sizeof(question)), &question, sizeof(question));
 }

@@ -58,7 +58,7 @@ sfopt_planner_operands(PlannerInfo *root)
 {
 	PlannerOperands *operands = palloc(sizeof(PlannerOperands));
 
-	*operands = (PlannerOperands){{estimate_operand, NULL}, root};
+	*operands = (PlannerOperands){{.evaluate = estimate_operand}, root};
 	return &operands->base;
 }
 
@@ -130,7 +130,7 @@ SfoptZoneEstimate
 sfopt_estimate_zones(SfoptPredicate *predicate, BlockNumber nblocks, const SfoptInquiry *inquiry)
 {
 	const SfoptZoneMap *map = predicate->map;
-	Survey survey = {predicate, inquiry, table_open(map->index->rd_index->indrelid, NoLock), nblocks, sfopt_zone_count(map, nblocks)};
+	Survey survey = {predicate, inquiry, table_open(map->index->rd_index->indrelid, NoLock), nblocks, .nzones = sfopt_zone_count(map, nblocks)};
 	BlockNumber top = SFOPT_FIRST_TOP_BLOCK;
 	double nzones = Max(survey.nzones, 1);
 	uint64 zone = 0;

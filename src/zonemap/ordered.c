@@ -247,7 +247,7 @@ read_zones(SfoptOrderedScan *ordered, List *candidates, Position after, Position
 	{
 		for (int row = 0; row < batch.nrows; row++)
 		{
-			Position key = {keys.values[row], keys.nulls[row]};
+			Position key = {.value = keys.values[row], .isnull = keys.nulls[row]};
 
 			if (compare_positions(ordered, key, until) > 0 || compare_positions(ordered, key, after) <= 0)
 				continue;

@@ -389,7 +389,7 @@ create_ordered_path(const Option *option, const Scheme *scheme)
 static Path *
 create_loop_path(const Option *option, const SfoptZoneJoin *join, SfoptZoneEstimate estimate)
 {
-	Scheme scheme = {estimate, join->parameters};
+	Scheme scheme = {.estimate = estimate, .parameters = join->parameters};
 	Path *path;
 	ListCell *cell;
 
@@ -422,7 +422,7 @@ add_option_paths(const Option *option, List **paths, List **partial_paths)
 {
 	RelOptInfo *rel = option->rel;
 	List *joins = sfopt_find_zone_joins(option->root, rel, option->predicate);
-	Scheme scheme = {{.scanned = 1, .filtered = 1}};
+	Scheme scheme = {.estimate = {.scanned = 1, .filtered = 1}};
 	Path *ordered;
 	ListCell *cell;
 

@@ -62,7 +62,7 @@ tidy_ordinals(SfoptRangeSet *set)
 static void
 accept_ordinals(const SfoptTerm *term, SfoptRanges *ranges, const Datum *values, int count)
 {
-	SfoptComparand comparand = {&ranges->compare, term->left_type, term->right_type};
+	SfoptComparand comparand = {.compare = &ranges->compare, .left_type = term->left_type, .right_type = term->right_type};
 	bool is_direct = term->wrappers == NIL && sfopt_compares_as_ordinals(term->left_type, term->right_type);
 	int accepted = term->accepted;
 
