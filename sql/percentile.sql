@@ -142,7 +142,6 @@ SELECT cell, try(format('SELECT k, %s FROM facts GROUP BY k', series(cell, 6, 10
 
 -- What stays with stock.
 SELECT try(query, modes => '{forced}') FROM unnest(ARRAY[
-  'SELECT g, cont(0.5; qty) FROM facts GROUP BY ROLLUP (g)',
   'SELECT g, cont(0.5; qty), rank(3; qty) FROM facts GROUP BY g',
   'SELECT g, cont(0.5 + 0 * random(); qty) FROM facts GROUP BY g']) query;
 SET sfopt.enable_median = off;

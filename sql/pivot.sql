@@ -115,7 +115,6 @@ FROM unnest('{WHERE id < 0, WHERE id < 0 GROUP BY (), HAVING count(*) = 0, WHERE
 
 -- Declined.
 SELECT query, compare(query, '{forced}') FROM unnest(ARRAY[
-  'SELECT g, code, sum(qty) FROM facts GROUP BY ROLLUP (g, code)', 'SELECT GROUPING(g), sum(qty) FROM facts GROUP BY g',
   'SELECT g, count(*) FILTER (WHERE random() < 2) FROM facts GROUP BY g', 'SELECT g, rank(3) WITHIN GROUP (ORDER BY qty) FROM facts GROUP BY g',
   'SELECT qty::bit(3), count(*) FROM facts GROUP BY 1']) query;
 

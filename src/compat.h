@@ -109,6 +109,10 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#include "rewrite/rewriteManip.h"
+#define sfopt_marks_grouped_keys(root) ((root)->group_rtindex > 0)
+#define sfopt_unmark_grouped_keys(root, exprs) \
+	((List *) remove_nulling_relids((Node *) (exprs), bms_make_singleton((root)->group_rtindex), NULL))
 #define sfopt_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define sfopt_vacuum_delay_point() vacuum_delay_point(false)
@@ -117,6 +121,8 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_disabled_nodes(path) ((path)->disabled_nodes)
 #define sfopt_set_disabled_nodes(path, count) ((path)->disabled_nodes = (count))
 #else
+#define sfopt_marks_grouped_keys(root) false
+#define sfopt_unmark_grouped_keys(root, exprs) (exprs)
 #define sfopt_collation_is_c(collation) lc_collate_is_c(collation)
 #define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define sfopt_vacuum_delay_point() vacuum_delay_point()

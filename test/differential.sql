@@ -88,6 +88,17 @@ RETURN one_of('t', 't', 't', 't', '(TABLE t OFFSET 0) t', 't LEFT JOIN dims ON g
 CREATE FUNCTION keys(n int) RETURNS text[]
 RETURN ARRAY(SELECT CASE WHEN chance(0.2) THEN 'id % ' || one_of('3', '1200') ELSE (any_column()).name END FROM generate_series(1, n));
 
+CREATE FUNCTION group_by(keys text[]) RETURNS text
+RETURN 'GROUP BY ' || CASE WHEN cardinality(keys) > 0 THEN
+  format(CASE WHEN chance(0.7) THEN '%s'
+              ELSE one_of('ROLLUP (%s)', 'CUBE (%s)', '%2$s, ROLLUP (%1$s)', 'DISTINCT ROLLUP (%s), ROLLUP (%s)', 'GROUPING SETS ((), (%s), (%s), ())') END,
+         array_to_string(keys, ', '), keys[1]) END;
+
+-- The keys whose equal values look alike, and at times which of the keys a row has.
+CREATE FUNCTION key_outputs(keys text[]) RETURNS text[]
+RETURN ARRAY(SELECT key FROM unnest(keys) key WHERE key NOT IN (SELECT name FROM columns WHERE NOT exact)) ||
+       CASE WHEN cardinality(keys) > 0 AND chance(0.3) THEN ARRAY[format('grouping(%s)', array_to_string(keys, ', '))] END;
+
 CREATE FUNCTION sort_keys(n int) RETURNS text[]
 RETURN ARRAY(SELECT key || one_of('', ' DESC', ' NULLS FIRST', ' DESC NULLS LAST') FROM unnest(keys(n)) key);
 
@@ -136,9 +147,9 @@ DECLARE
   subject columns := any_column();
 BEGIN
   RETURN format('SELECT %s FROM %s %s %s',
-    array_to_string(ARRAY(SELECT key FROM unnest(keys) key WHERE key NOT IN (SELECT name FROM columns WHERE NOT exact)) ||
+    array_to_string(key_outputs(keys) ||
                     ARRAY(SELECT cell(CASE WHEN chance(0.85) THEN subject ELSE any_column() END) FROM generate_series(0, below(16))), ', '),
-    source(), 'GROUP BY ' || nullif(array_to_string(keys, ', '), ''),
+    source(), group_by(keys),
     CASE WHEN chance(0.15) THEN format('HAVING (%s) IS NOT NULL', cell(subject)) END);
 END $$;
 
@@ -186,10 +197,10 @@ DECLARE
   shared columns := any_column();
 BEGIN
   RETURN format('SELECT %s FROM %s %s %s',
-    array_to_string(ARRAY(SELECT key FROM unnest(keys) key WHERE key NOT IN (SELECT name FROM columns WHERE NOT exact)) ||
+    array_to_string(key_outputs(keys) ||
                     ARRAY(SELECT percentile(shared, compared) FROM generate_series(0, below(5))) ||
                     ARRAY(SELECT CASE WHEN chance(0.7) THEN direct_call() ELSE cell(shared) END FROM generate_series(1, below(3))), ', '),
-    source(), 'GROUP BY ' || nullif(array_to_string(keys, ', '), ''),
+    source(), group_by(keys),
     CASE WHEN chance(0.2) THEN 'HAVING ' || percentile(shared, true) END);
 END $$;
 

@@ -15,6 +15,7 @@
 #include "aggregate/compound.h"
 #include "aggregate/metadata.h"
 #include "aggregate/results.h"
+#include "aggregate/sets.h"
 #include "aggregate/states.h"
 #include "kernel/stock.h"
 #include "group/node.h"
@@ -28,12 +29,15 @@ typedef struct Aggregation
 	SfoptResults *results;
 	List *compounds;
 	int *key_outputs; /* for each key, its scan column or -1 */
+	SfoptGroupingSets *sets; /* NULL for a plain GROUP BY */
+	List *groupings; /* the scan columns that call GROUPING(), as TargetEntries */
 
 	int first_code; /* in the grouper's batches */
 	SfoptBatch grouped;
 	SfoptVector *codes;
 
 	uint32 next_group;
+	int copies_done; /* of that group */
 } Aggregation;
 
 #define aggregation_of(pointer) ((Aggregation *) ((char *) (pointer) -offsetof(Aggregation, client)))
@@ -45,7 +49,7 @@ transform(SfoptNode *node, const SfoptBatch *input)
 	SfoptColumn *columns = aggregation->grouped.columns;
 	ListCell *item;
 
-	for (int i = 0; i < node->nkeys; i++)
+	for (int i = 0; i < node->nkeys && node->key_columns[i] >= 0; i++)
 		columns[i] = input->columns[node->key_columns[i]];
 	memcpy(columns + node->nkeys, input->columns, (aggregation->first_code - node->nkeys) * sizeof(SfoptColumn));
 	foreach(item, aggregation->layout->routers)
@@ -59,6 +63,30 @@ transform(SfoptNode *node, const SfoptBatch *input)
 	}
 	aggregation->grouped.nrows = input->nrows;
 	return &aggregation->grouped;
+}
+
+static void
+add_batch(SfoptNode *node, const SfoptBatch *batch)
+{
+	SfoptGroupingSets *sets = ((Aggregation *) node)->sets;
+	SfoptColumn keys[SFOPT_MAX_KEYS];
+
+	if (sets == NULL)
+	{
+		sfopt_grouper_add(node->grouper, batch);
+		return;
+	}
+
+	/* An eviction frees the scratch memory, which the batch may point into, so each set gets memory of its own. */
+	memcpy(keys, batch->columns, sets->nkeys * sizeof(SfoptColumn));
+	for (int i = 0; i < sets->count; i++)
+	{
+		memcpy(batch->columns, keys, sets->nkeys * sizeof(SfoptColumn));
+		sfopt_sets_mask(sets, i, batch->nrows, batch->columns);
+		sfopt_scratch_nest(node->scratch);
+		sfopt_grouper_add(node->grouper, batch);
+		sfopt_scratch_unnest(node->scratch);
+	}
 }
 
 static void
@@ -99,6 +127,7 @@ begin_output(SfoptNode *node)
 	Aggregation *aggregation = (Aggregation *) node;
 
 	aggregation->next_group = 0;
+	aggregation->copies_done = 0;
 	aggregation->host.finish_budget = Max(node->memory_limit / 8, (Size) 64 * 1024);
 }
 
@@ -110,7 +139,9 @@ begin_input(SfoptNode *node)
 	uint16 row;
 
 	((Aggregation *) node)->host.max_slab_size = node->memory_limit / 32;
-	if (!boolVal(sfopt_node_private(node, SFOPT_AGGREGATE_GROUPED)))
+	if (((Aggregation *) node)->sets != NULL)
+		sfopt_sets_add_total(((Aggregation *) node)->sets, node->grouper->table);
+	else if (!boolVal(sfopt_node_private(node, SFOPT_AGGREGATE_GROUPED)))
 		sfopt_table_lookup(node->grouper->table, NULL, 1, &state, &row);
 }
 
@@ -119,6 +150,7 @@ next_output(SfoptNode *node, TupleTableSlot *slot)
 {
 	Aggregation *aggregation = (Aggregation *) node;
 	SfoptTable *table = node->grouper->table;
+	const SfoptGroupingSet *set = NULL;
 	uint32 group;
 	ListCell *item;
 
@@ -128,7 +160,14 @@ next_output(SfoptNode *node, TupleTableSlot *slot)
 			return false;
 		aggregation->next_group = 0;
 	}
-	group = aggregation->next_group++;
+	group = aggregation->next_group;
+	if (aggregation->sets != NULL)
+		set = sfopt_set_of_group(aggregation->sets, table, group);
+	if (set == NULL || ++aggregation->copies_done == set->copies)
+	{
+		aggregation->next_group++;
+		aggregation->copies_done = 0;
+	}
 
 	MemoryContextSwitchTo(node->css.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
 	sfopt_results_compute(aggregation->results, sfopt_table_state(table, group), slot->tts_values, slot->tts_isnull);
@@ -138,6 +177,13 @@ next_output(SfoptNode *node, TupleTableSlot *slot)
 
 		if (column >= 0)
 			slot->tts_values[column] = sfopt_keys_decode(table->keys, sfopt_table_key(table, group), key, &slot->tts_isnull[column]);
+	}
+	foreach(item, aggregation->groupings)
+	{
+		const TargetEntry *entry = lfirst(item);
+
+		slot->tts_values[entry->resno - 1] = sfopt_grouping_value(set, (GroupingFunc *) entry->expr);
+		slot->tts_isnull[entry->resno - 1] = false;
 	}
 
 	/* These come last, as the fraction of a percentile may depend on the keys. */
@@ -151,7 +197,7 @@ next_output(SfoptNode *node, TupleTableSlot *slot)
 	return true;
 }
 
-/* Returns the call that computes a scan column, or NULL if that is a key. */
+/* Returns the call that computes a scan column, or NULL if the keys give that. */
 static SfoptCall *
 call_for_column(Aggregation *aggregation, TargetEntry *entry)
 {
@@ -161,6 +207,11 @@ call_for_column(Aggregation *aggregation, TargetEntry *entry)
 	{
 		sfopt_check_aggregate((Aggref *) entry->expr);
 		return sfopt_call_create((Aggref *) entry->expr, boolVal(sfopt_node_private(node, SFOPT_AGGREGATE_FIXED_PARAMS)));
+	}
+	if (IsA(entry->expr, GroupingFunc))
+	{
+		aggregation->groupings = lappend(aggregation->groupings, entry);
+		return NULL;
 	}
 	for (int key = 0; key < node->nkeys; key++)
 	{
@@ -263,10 +314,16 @@ prepare(SfoptNode *node)
 {
 	Aggregation *aggregation = (Aggregation *) node;
 	TupleDesc input = ExecGetResultType(outerPlanState(node));
-	SfoptRecordFormat *state_format = sfopt_node_key_format(node, node->nkeys + 1);
+	List *sets = sfopt_node_private(node, SFOPT_AGGREGATE_SETS);
+	SfoptRecordFormat *state_format;
 	SfoptLayout *layout;
 	ListCell *item;
 
+	if (sets != NIL && aggregation->sets == NULL)
+	{
+		aggregation->sets = sfopt_sets_create(sets);
+		sfopt_node_add_number_key(node);
+	}
 	aggregation->host = (SfoptKernelHost){
 		.memory = node->values->ecxt_per_tuple_memory,
 		.values = node->values,
@@ -275,7 +332,7 @@ prepare(SfoptNode *node)
 	};
 	layout = sfopt_layout_create(&aggregation->host, sfopt_evaluator_create(&node->css.ss.ps, node->scratch, input));
 	aggregation->layout = layout;
-	aggregation->compounds = NIL;
+	aggregation->compounds = aggregation->groupings = NIL;
 	prepare_results(aggregation);
 
 	node->input_columns = bms_add_members(node->input_columns, layout->columns);
@@ -285,6 +342,7 @@ prepare(SfoptNode *node)
 	aggregation->grouped.columns = palloc0((aggregation->first_code + list_length(layout->routers)) * sizeof(SfoptColumn));
 	aggregation->codes = palloc(list_length(layout->routers) * sizeof(SfoptVector));
 
+	state_format = sfopt_node_key_format(node, node->nkeys + 1);
 	sfopt_record_add_field(state_format, node->nkeys, BYTEAOID);
 	aggregation->client = (SfoptGroupClient){
 		.formats = {[SFOPT_ROWS] = row_format(aggregation), [SFOPT_STATES] = state_format},
@@ -314,6 +372,8 @@ explain(SfoptNode *node, List *context, ExplainState *es)
 		subjects = lappend(subjects, sfopt_node_describe((Node *) pivot->subject, context, es));
 		ncalls += pivot->ncalls;
 	}
+	if (((Aggregation *) node)->sets != NULL)
+		ExplainPropertyInteger("Grouping Sets", NULL, ((Aggregation *) node)->sets->count, es);
 	if (subjects != NIL)
 		ExplainPropertyList("Pivot Key", subjects, es);
 	if (ncalls > 0)
@@ -325,6 +385,7 @@ static const SfoptNodeMethods node_methods = {
 	.prepare = prepare,
 	.begin_input = begin_input,
 	.transform = transform,
+	.add = add_batch,
 	.begin_output = begin_output,
 	.next_output = next_output,
 	.explain = explain,

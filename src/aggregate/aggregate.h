@@ -8,11 +8,12 @@
 #include "group/node.h"
 #include "planner/path.h"
 
-/* The items that the node adds to custom_private, both Booleans. */
+/* The items that the node adds to custom_private. */
 typedef enum SfoptAggregateIndex
 {
-	SFOPT_AGGREGATE_GROUPED = SFOPT_PRIVATE_FEATURE, /* there is a GROUP BY, even if no key is left of it */
-	SFOPT_AGGREGATE_FIXED_PARAMS,					 /* no parameter can change during the query */
+	SFOPT_AGGREGATE_GROUPED = SFOPT_PRIVATE_FEATURE, /* Boolean: there is a GROUP BY, even if no key is left of it */
+	SFOPT_AGGREGATE_FIXED_PARAMS,					 /* Boolean: no parameter can change during the query */
+	SFOPT_AGGREGATE_SETS, /* List: from sfopt_offer_sets(), or NIL */
 } SfoptAggregateIndex;
 
 extern const CustomScanMethods sfopt_aggregate_methods;

@@ -14,6 +14,7 @@
 #include "aggregate/aggregate.h"
 #include "aggregate/metadata.h"
 #include "aggregate/pivot.h"
+#include "aggregate/sets.h"
 #include "settings.h"
 
 /* In operator calls, of which stock charges one for each key and each aggregate. */
@@ -49,8 +50,6 @@ find_calls(List *exprs, bool fixed_params, List **calls)
 		Aggref *aggref = lfirst(item);
 		SfoptCall *call;
 
-		if (IsA(aggref, GroupingFunc))
-			return sfopt_decline("the query calls GROUPING", NULL);
 		if (!IsA(aggref, Aggref) || bms_is_member(aggref->aggno, seen))
 			continue;
 		if (contain_volatile_functions((Node *) aggref))
@@ -138,7 +137,7 @@ add_call_costs(PlannerInfo *root, const SfoptCall *call, SfoptOffer *offer)
 {
 	/* A row reaches about one cell of a pivot. */
 	double reach = call->pivot != NULL ? 1.0 / call->pivot->ncalls : 1.0;
-	double group_size = reach * offer->input->cheapest_total_path->rows / offer->groups;
+	double group_size = reach * Max(1, list_length(root->parse->groupingSets)) * offer->input->cheapest_total_path->rows / offer->groups;
 	double operators = KERNEL_COST;
 
 	if (call->kernel == &sfopt_values_kernel)
@@ -166,16 +165,16 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 		.target = output->reltarget,
 		.keys = sfopt_group_clause(root),
 		.quals = (List *) extra->havingQual,
-		.feature_items = list_make2(makeBoolean(root->parse->groupClause != NIL), makeBoolean(fixed_params)),
 		.parallel_ok = output->consider_parallel,
 	};
+	int nsets = list_length(root->parse->groupingSets);
+	bool grouped = root->parse->groupClause != NIL || nsets > 0;
+	List *sets = NIL;
 	List *calls = NIL;
 	List *pivots;
 	SfoptReason reason;
 	ListCell *item;
 
-	if (root->parse->groupingSets != NIL)
-		return sfopt_decline("the query has grouping sets", "Write each set as a GROUP BY, with UNION ALL between them.");
 	if (IS_OTHER_REL(input))
 		return sfopt_decline("the input is a single partition", "SET enable_partitionwise_aggregate = off.");
 	if ((reason = sfopt_check_input(root, input, output)) != NULL || (reason = sfopt_check_keys(offer.keys)) != NULL ||
@@ -185,15 +184,21 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 	if ((reason = check_settings(calls)) != NULL)
 		return reason;
 
-	offer.rows = offer.groups = sfopt_estimate_groups(root, input, offer.keys);
-	offer.rows *= clauselist_selectivity(root, offer.quals, 0, JOIN_INNER, NULL);
+	if (nsets == 0)
+		offer.groups = sfopt_estimate_groups(root, input, offer.keys);
+	else if ((reason = sfopt_offer_sets(root, &offer, &sets)) != NULL)
+		return reason;
+
+	offer.feature_items = list_make3(makeBoolean(grouped), makeBoolean(fixed_params), sets);
+	offer.rows = offer.groups * clauselist_selectivity(root, offer.quals, 0, JOIN_INNER, NULL);
 	offer.cost_per_input_row = KEY_COST * cpu_operator_cost * (list_length(offer.keys) + list_length(pivots));
 	offer.cost_per_output_row = cpu_tuple_cost;
 	foreach(item, pivots)
 		offer.cost_per_input_row += expression_cost(root, ((SfoptPivot *) lfirst(item))->subject);
 	foreach(item, calls)
 		add_call_costs(root, lfirst(item), &offer);
-	if (root->parse->groupClause == NIL)
+	offer.cost_per_input_row *= Max(1, nsets);
+	if (!grouped)
 		offer.questions = sfopt_questions_for(calls);
 	sfopt_offer(root, &offer);
 	return NULL;

@@ -45,6 +45,32 @@ sfopt_scratch_release(SfoptScratch *scratch)
 	MemoryContextReset(scratch->memory);
 }
 
+static void
+swap_memory(SfoptScratch *scratch)
+{
+	MemoryContext other = scratch->spare;
+
+	scratch->spare = scratch->memory;
+	scratch->memory = scratch->econtext->ecxt_per_tuple_memory = other;
+	MemoryContextSwitchTo(other);
+}
+
+/* Sets the memory aside, so that what it holds outlasts a release, and makes an empty one current. */
+void
+sfopt_scratch_nest(SfoptScratch *scratch)
+{
+	if (scratch->spare == NULL)
+		scratch->spare = AllocSetContextCreate(scratch->econtext->ecxt_per_query_memory, "sfopt nested scratch", ALLOCSET_DEFAULT_SIZES);
+	swap_memory(scratch);
+}
+
+void
+sfopt_scratch_unnest(SfoptScratch *scratch)
+{
+	sfopt_scratch_release(scratch);
+	swap_memory(scratch);
+}
+
 /* Forgets the last batch, and sizes the next by what that one took. */
 void
 sfopt_scratch_reset(SfoptScratch *scratch)

@@ -50,6 +50,7 @@ typedef struct SfoptScratch
 	MemoryContext memory;
 	int row_limit; /* the most rows that the next batch may have */
 	Size peak;	   /* since the last batch began */
+	MemoryContext spare; /* takes the place of memory while that is set aside */
 } SfoptScratch;
 
 extern const bool sfopt_no_nulls[SFOPT_BATCH_ROWS];
@@ -58,6 +59,8 @@ extern uint16 sfopt_row_numbers[SFOPT_BATCH_ROWS];
 extern void sfopt_batch_init(void);
 extern SfoptScratch *sfopt_scratch_create(EState *estate);
 extern void sfopt_scratch_release(SfoptScratch *scratch);
+extern void sfopt_scratch_nest(SfoptScratch *scratch);
+extern void sfopt_scratch_unnest(SfoptScratch *scratch);
 extern void sfopt_scratch_reset(SfoptScratch *scratch);
 extern int sfopt_rows_within_bulk(SfoptColumn varlenas, int nrows);
 extern SfoptSelection sfopt_selection_minus(SfoptSelection rows, SfoptSelection subset, uint16 *out);

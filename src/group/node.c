@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "executor/nodeHash.h"
 #include "miscadmin.h"
@@ -52,8 +54,16 @@ sfopt_node_key_format(const SfoptNode *node, int ncolumns)
 	SfoptRecordFormat *format = sfopt_record_format(ncolumns, false);
 
 	for (int i = 0; i < node->nkeys; i++)
-		sfopt_record_add_field(format, i, sfopt_node_column_type(node, node->key_columns[i]));
+		sfopt_record_add_field(format, i, node->key_columns[i] >= 0 ? sfopt_node_column_type(node, node->key_columns[i]) : INT4OID);
 	return format;
+}
+
+/* Adds a last key, an integer that does not come from the child.  At most once. */
+void
+sfopt_node_add_number_key(SfoptNode *node)
+{
+	node->key_columns[node->nkeys++] = -1;
+	sfopt_keys_add(node->keys, INT4OID, Int4EqualOperator, InvalidOid);
 }
 
 static void
@@ -86,8 +96,8 @@ begin(CustomScanState *css, EState *estate, int eflags)
 	node->scratch = sfopt_scratch_create(estate);
 	node->values = CreateWorkExprContext(estate);
 	node->source = sfopt_source_create(outerPlanState(state), node->scratch);
-	node->keys = sfopt_keys_create(list_length(clauses));
-	node->key_columns = palloc(list_length(clauses) * sizeof(int));
+	node->keys = sfopt_keys_create(list_length(clauses) + 1);
+	node->key_columns = palloc((list_length(clauses) + 1) * sizeof(int));
 	foreach(cell, clauses)
 	{
 		SortGroupClause *clause = lfirst(cell);
@@ -117,7 +127,11 @@ read_input(SfoptNode *node)
 	{
 		node->usage.rows_in += batch->nrows;
 		node->usage.batches++;
-		sfopt_grouper_add(node->grouper, node->methods->transform(node, batch));
+		batch = node->methods->transform(node, batch);
+		if (node->methods->add != NULL)
+			node->methods->add(node, batch);
+		else
+			sfopt_grouper_add(node->grouper, batch);
 	}
 	sfopt_grouper_end_input(node->grouper);
 }
@@ -298,7 +312,7 @@ explain(CustomScanState *css, List *ancestors, ExplainState *es)
 	List *context = set_deparse_context_plan(es->deparse_cxt, css->ss.ps.plan, ancestors);
 	List *keys = NIL;
 
-	for (int i = 0; i < node->nkeys; i++)
+	for (int i = 0; i < node->nkeys && node->key_columns[i] >= 0; i++)
 		keys = lappend(keys, sfopt_node_describe_column(node, node->key_columns[i], context, es));
 	if (keys != NIL)
 		ExplainPropertyList(node->methods->key_label, keys, es);

@@ -37,6 +37,9 @@ typedef struct SfoptNodeMethods
 	/* Turns a batch of the child into one for the grouper, which starts with the keys. */
 	const SfoptBatch *(*transform)(SfoptNode *node, const SfoptBatch *input);
 
+	/* Optional: gives the grouper that batch, in place of one sfopt_grouper_add(). */
+	void (*add)(SfoptNode *node, const SfoptBatch *batch);
+
 	/* Starts, or starts again, at the first group of the grouper's table. */
 	void (*begin_output)(SfoptNode *node);
 
@@ -58,7 +61,7 @@ struct SfoptNode
 	const SfoptNodeMethods *methods;
 
 	int nkeys;
-	int *key_columns; /* in the child's output */
+	int *key_columns; /* in the child's output; -1 for a key that the node makes up */
 	Bitmapset *input_columns;
 	SfoptGroupClient *client;
 
@@ -77,6 +80,7 @@ struct SfoptNode
 };
 
 extern Node *sfopt_node_create(Size size, const SfoptNodeMethods *methods);
+extern void sfopt_node_add_number_key(SfoptNode *node);
 extern int sfopt_node_column(const SfoptNode *node, const SortGroupClause *clause);
 extern Oid sfopt_node_column_type(const SfoptNode *node, int column);
 extern Oid sfopt_node_column_collation(const SfoptNode *node, int column);

@@ -198,6 +198,8 @@ hoist(Node *node, Hoisting *hoisting)
 		return add_scan_column_once(hoisting, &hoisting->by_column, ((Var *) node)->varattno, node);
 	if (IsA(node, Aggref))
 		return hoist_aggregate((Aggref *) node, hoisting);
+	if (IsA(node, GroupingFunc))
+		return add_scan_column(hoisting, node);
 	if (IsA(node, WindowFunc))
 	{
 		/* EXPLAIN can print a window function only beneath a WindowAgg. */
