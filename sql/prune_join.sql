@@ -27,7 +27,7 @@ SELECT bound, compare(top('row_number', bound, 'PARTITION BY g ORDER BY id DESC'
 FROM unnest('{rn = 1, 1 = rn, rn = 4, rn < 2, 3 >= rn, 4 > rn, rn <= 2::int2, rn <= 2::int8, rn < 1001,
               rn BETWEEN 3 AND 5, rn <= 5 AND rn < 3, rn <= 5000 AND rn <= 2, rn <= 3 AND rn <> 2}'::text[]) bound;
 
--- Bounds that leave nothing to prune by.
+-- Bounds that leave no row, or nothing to prune by.
 SELECT bound, compare(top('row_number', bound, 'PARTITION BY g ORDER BY id DESC'), '{forced}')
 FROM unnest('{rn < 1, rn <= 0, rn = -1, rn <= NULL, rn < -9223372036854775808, rn <= 9223372036854775807, rn > 1,
               rn <> 1, rn = 1 OR qty = 3, rn <= qty, rn <= (SELECT 2)}'::text[]) bound;

@@ -329,7 +329,7 @@ evaluate_limit(SfoptNode *node)
 	if (!IsA(bound, Const) && (node->css.ss.ps.state->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY))
 		return 0;
 	value = ExecEvalExpr(ExecInitExpr(bound, NULL), node->scratch->econtext, &isnull);
-	number = isnull ? 0 : sfopt_ordinal(sfopt_ordinal_kind(exprType((Node *) bound)), value);
+	number = isnull ? PG_INT64_MAX : sfopt_ordinal(sfopt_ordinal_kind(exprType((Node *) bound)), value);
 	return number > SFOPT_MAX_RANK + exclusive ? 0 : (int) Max(1, Max(1, number) - exclusive);
 }
 

@@ -200,6 +200,10 @@ hoist(Node *node, Hoisting *hoisting)
 		return hoist_aggregate((Aggref *) node, hoisting);
 	if (IsA(node, GroupingFunc))
 		return add_scan_column(hoisting, node);
+
+	/* A prune-join takes on first_value() or max() only where each row holds the result. */
+	if (IsA(node, WindowFunc) && ((WindowFunc *) node)->args != NIL)
+		return hoist(linitial(((WindowFunc *) node)->args), hoisting);
 	if (IsA(node, WindowFunc))
 	{
 		/* EXPLAIN can print a window function only beneath a WindowAgg. */
