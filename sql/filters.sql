@@ -82,5 +82,11 @@ SELECT sum(n) FROM (SELECT count(nextval('calls')) FILTER (WHERE id <= 10) n FRO
 SELECT currval('calls');
 COMMIT;
 
+-- So does a volatile step of an aggregate, of which stock shares one state between these two.
+CREATE FUNCTION noted_sum(total int, x int) RETURNS int LANGUAGE sql STRICT RETURN total + x + 0 * nextval('calls');
+CREATE AGGREGATE noted(int) (sfunc = noted_sum, stype = int, initcond = 0);
+CREATE AGGREGATE noted_negative(int) (sfunc = noted_sum, stype = int, initcond = 0, finalfunc = int4um);
+SELECT compare('SELECT noted(ts), noted_negative(ts) FROM ev', '{forced}', show => true), currval('calls') - 10010;
+
 SET client_min_messages = warning;
 DROP SCHEMA filters CASCADE;

@@ -10,11 +10,13 @@
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #include "aggregate/aggregate.h"
 #include "aggregate/metadata.h"
 #include "aggregate/pivot.h"
 #include "aggregate/sets.h"
+#include "kernel/stock.h"
 #include "settings.h"
 
 /* In operator calls, of which stock charges one for each key and each aggregate. */
@@ -38,6 +40,19 @@ has_fixed_params(const PlannerInfo *root)
 	return true;
 }
 
+/* The node calls an aggregate's functions in another order than stock, and not as often. */
+static bool
+has_volatile_steps(const Aggref *aggref)
+{
+	FormData_pg_aggregate form = sfopt_aggregate_form(aggref->aggfnoid);
+	Oid steps[] = {form.aggtransfn, form.aggcombinefn, form.aggfinalfn};
+
+	for (size_t i = 0; i < lengthof(steps); i++)
+		if (OidIsValid(steps[i]) && func_volatile(steps[i]) == PROVOLATILE_VOLATILE)
+			return true;
+	return false;
+}
+
 /* Sets calls to one for each distinct aggregate. */
 static SfoptReason
 find_calls(List *exprs, bool fixed_params, List **calls)
@@ -54,6 +69,8 @@ find_calls(List *exprs, bool fixed_params, List **calls)
 			continue;
 		if (contain_volatile_functions((Node *) aggref))
 			return sfopt_decline("an aggregate has a volatile argument", "Call the volatile function in a subquery.");
+		if (has_volatile_steps(aggref))
+			return sfopt_decline("an aggregate is made of volatile functions", "Declare them IMMUTABLE or STABLE if they have no side effects.");
 		call = sfopt_call_create(aggref, fixed_params);
 		if (call->kernel == NULL)
 			return sfopt_decline("an ordered-set aggregate is not a percentile or mode", "Compute that aggregate in a query of its own.");
