@@ -13,6 +13,7 @@
 
 #include "aggregate/aggregate.h"
 #include "aggregate/compound.h"
+#include "aggregate/elements.h"
 #include "aggregate/metadata.h"
 #include "aggregate/results.h"
 #include "aggregate/sets.h"
@@ -206,7 +207,8 @@ call_for_column(Aggregation *aggregation, TargetEntry *entry)
 	if (IsA(entry->expr, Aggref))
 	{
 		sfopt_check_aggregate((Aggref *) entry->expr);
-		return sfopt_call_create((Aggref *) entry->expr, boolVal(sfopt_node_private(node, SFOPT_AGGREGATE_FIXED_PARAMS)));
+		return sfopt_keep_elements_read(sfopt_call_create((Aggref *) entry->expr, boolVal(sfopt_node_private(node, SFOPT_AGGREGATE_FIXED_PARAMS))),
+										sfopt_node_private(node, SFOPT_AGGREGATE_READS));
 	}
 	if (IsA(entry->expr, GroupingFunc))
 	{

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "aggregate/aggregate.h"
+#include "aggregate/elements.h"
 #include "aggregate/metadata.h"
 #include "aggregate/pivot.h"
 #include "aggregate/sets.h"
@@ -189,6 +190,7 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 	List *sets = NIL;
 	List *calls = NIL;
 	List *pivots;
+	List *reads;
 	SfoptReason reason;
 	ListCell *item;
 
@@ -197,6 +199,9 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 	if ((reason = sfopt_check_input(root, input, output)) != NULL || (reason = sfopt_check_keys(offer.keys)) != NULL ||
 		(reason = find_calls(list_concat_copy(offer.target->exprs, offer.quals), fixed_params, &calls)) != NULL)
 		return reason;
+	reads = sfopt_enable_dedup ? sfopt_elements_read(list_concat_copy(offer.target->exprs, offer.quals)) : NIL;
+	foreach(item, calls)
+		sfopt_keep_elements_read(lfirst(item), reads);
 	pivots = sfopt_find_pivots(calls);
 	if ((reason = check_settings(calls)) != NULL)
 		return reason;
@@ -206,7 +211,7 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 	else if ((reason = sfopt_offer_sets(root, &offer, &sets)) != NULL)
 		return reason;
 
-	offer.feature_items = list_make3(makeBoolean(grouped), makeBoolean(fixed_params), sets);
+	offer.feature_items = list_make4(makeBoolean(grouped), makeBoolean(fixed_params), sets, reads);
 	offer.rows = offer.groups * clauselist_selectivity(root, offer.quals, 0, JOIN_INNER, NULL);
 	offer.cost_per_input_row = KEY_COST * cpu_operator_cost * (list_length(offer.keys) + list_length(pivots));
 	offer.cost_per_output_row = cpu_tuple_cost;

@@ -75,6 +75,7 @@ typedef struct SfoptKernelSpec
 	Oid key_type; /* of the second */
 	Oid collation;
 	Oid order; /* the sort operator, if not the type's default */
+	int limit; /* how many of the first inputs matter, if not all */
 } SfoptKernelSpec;
 
 typedef struct SfoptKernel SfoptKernel;
@@ -136,6 +137,7 @@ extern const SfoptKernelClass sfopt_values_kernel;
 extern const SfoptKernelClass sfopt_buckets_kernel;
 extern const SfoptKernelClass sfopt_stock_kernel;
 extern const SfoptKernelClass sfopt_deferred_kernel;
+extern const SfoptKernelClass sfopt_leading_kernel;
 
 extern const SfoptKernelClass *sfopt_kernel_class(const SfoptKernelSpec *spec);
 extern SfoptKernel *sfopt_kernel_create(const SfoptKernelClass *class, const SfoptKernelSpec *spec, Aggref *aggref,
