@@ -118,6 +118,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_vacuum_delay_point() vacuum_delay_point(false)
 #define sfopt_is_descending(pathkey) ((pathkey)->pk_cmptype == COMPARE_GT)
 #define sfopt_explained_relations(es) ((es)->rtable_size)
+#define sfopt_index_beginscan(table, index, snapshot, nkeys) index_beginscan(table, index, snapshot, NULL, nkeys, 0)
 #define sfopt_disabled_nodes(path) ((path)->disabled_nodes)
 #define sfopt_set_disabled_nodes(path, count) ((path)->disabled_nodes = (count))
 #else
@@ -128,6 +129,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_vacuum_delay_point() vacuum_delay_point()
 #define sfopt_is_descending(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
 #define sfopt_explained_relations(es) list_length((es)->rtable)
+#define sfopt_index_beginscan(table, index, snapshot, nkeys) index_beginscan(table, index, snapshot, nkeys, 0)
 #define sfopt_disabled_nodes(path) 0
 #define sfopt_set_disabled_nodes(path, count) ((void) 0)
 #endif

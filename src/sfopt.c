@@ -24,6 +24,7 @@ _PG_init(void)
 	sfopt_batch_init();
 	RegisterCustomScanMethods(&sfopt_heap_scan_methods);
 	RegisterCustomScanMethods(&sfopt_prune_join_methods);
+	RegisterCustomScanMethods(&sfopt_skip_scan_methods);
 	RegisterCustomScanMethods(&sfopt_aggregate_methods);
 	sfopt_zonemap_init();
 	sfopt_install_planner_hooks();

@@ -8,6 +8,7 @@
 #include "planner/path.h"
 
 extern const CustomScanMethods sfopt_prune_join_methods;
+extern const CustomScanMethods sfopt_skip_scan_methods;
 
 extern SfoptReason sfopt_match_ranking(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
 extern SfoptReason sfopt_match_distinct_on(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);

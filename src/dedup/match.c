@@ -16,8 +16,8 @@
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 
-#include "dedup/offer.h"
 #include "dedup/ranking.h"
+#include "dedup/skip.h"
 #include "settings.h"
 
 SfoptBound
@@ -26,12 +26,24 @@ sfopt_constant_bound(Oid function, int limit)
 	return (SfoptBound){function, (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(limit), false, true), false, limit};
 }
 
+/* A copy of a relation with other paths, which the planner does not see. */
+RelOptInfo *
+sfopt_input_with_paths(const RelOptInfo *input, Path *path, Path *partial_path)
+{
+	RelOptInfo *copy = memcpy(palloc(sizeof(RelOptInfo)), input, sizeof(RelOptInfo));
+
+	copy->cheapest_total_path = path;
+	copy->partial_pathlist = partial_path != NULL ? list_make1(partial_path) : NIL;
+	return copy;
+}
+
 /* Completes an offer that has its relations, target, keys and order. */
 SfoptReason
 sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *bound)
 {
 	double input_rows = offer->input->cheapest_total_path->rows;
 	SfoptReason reason = sfopt_check_keys(offer->keys);
+	Path *skipping;
 
 	if (reason != NULL)
 		return reason;
@@ -47,6 +59,13 @@ sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *b
 	offer->cost_per_output_row = cpu_tuple_cost;
 	offer->cost_per_output_page = seq_page_cost / 4;
 	sfopt_offer(root, offer);
+
+	skipping = sfopt_skipping_path(root, offer->input->cheapest_total_path, offer, bound);
+	if (skipping != NULL)
+	{
+		offer->input = sfopt_input_with_paths(offer->input, skipping, NULL);
+		sfopt_offer(root, offer);
+	}
 	return NULL;
 }
 

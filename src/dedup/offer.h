@@ -17,6 +17,7 @@ typedef struct SfoptBound
 } SfoptBound;
 
 extern SfoptBound sfopt_constant_bound(Oid function, int limit);
+extern RelOptInfo *sfopt_input_with_paths(const RelOptInfo *input, Path *path, Path *partial_path);
 extern SfoptReason sfopt_check_dedup(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
 extern SfoptReason sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *bound);
 

@@ -397,7 +397,7 @@ find_extreme(Window *window)
 static RelOptInfo *
 with_sort_key(const Window *window, RelOptInfo *input)
 {
-	RelOptInfo *copy = memcpy(palloc(sizeof(RelOptInfo)), input, sizeof(RelOptInfo));
+	Path *partial = NULL;
 	PathTarget *target = copy_pathtarget(input->cheapest_total_path->pathtarget);
 	SortGroupClause *order = linitial(window->order);
 
@@ -405,12 +405,9 @@ with_sort_key(const Window *window, RelOptInfo *input)
 	for (int i = 0; i < list_length(target->exprs); i++)
 		order->tleSortGroupRef = Max(order->tleSortGroupRef, get_pathtarget_sortgroupref(target, i) + 1);
 	add_column_to_pathtarget(target, linitial(window->extreme->args), order->tleSortGroupRef);
-	copy->cheapest_total_path = (Path *) create_projection_path(window->root, input, input->cheapest_total_path, target);
 	if (input->partial_pathlist != NIL && is_parallel_safe(window->root, (Node *) target->exprs))
-		copy->partial_pathlist = list_make1(create_projection_path(window->root, input, linitial(input->partial_pathlist), target));
-	else
-		copy->partial_pathlist = NIL;
-	return copy;
+		partial = (Path *) create_projection_path(window->root, input, linitial(input->partial_pathlist), target);
+	return sfopt_input_with_paths(input, (Path *) create_projection_path(window->root, input, input->cheapest_total_path, target), partial);
 }
 
 /*
