@@ -65,6 +65,14 @@ SELECT joins('SELECT t.id FROM t LEFT JOIN rare USING (id)', 'SELECT t.id FROM t
 -- Too many keys for the memory.
 SELECT prune('SELECT id FROM t JOIN generate_series(1900, 9000) id USING (id)', '{forced, small}');
 
+-- Keys that come from a bitmap scan.
+BEGIN;
+SET LOCAL enable_seqscan = off;
+SET LOCAL enable_indexscan = off;
+SELECT prune(query), jsonb_path_query_first((run(query, 'forced')).plan, 'strict $.** ? (@."Custom Plan Provider" == "SfoptZoneScan").Plans[0]."Node Type"')
+FROM format('SELECT t.id FROM t JOIN dim ON t.gappy = dim.id WHERE dim.id < 160') query;
+COMMIT;
+
 -- Nested loops.
 RESET enable_nestloop;
 SET enable_hashjoin = off;

@@ -106,7 +106,7 @@ plan_second_scan(PlannerInfo *root, RelOptInfo *rel)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 	Node *exprs = (Node *) list_make3(extract_actual_clauses(rel->baserestrictinfo, false), rte->values_lists, rte->functions);
-	RelOptInfo scratch = *rel;
+	RelOptInfo *scratch;
 
 	if (IS_DUMMY_REL(rel) || rte->tablesample != NULL || contain_volatile_functions(exprs) || contain_subplans(exprs))
 		return NULL;
@@ -121,11 +121,13 @@ plan_second_scan(PlannerInfo *root, RelOptInfo *rel)
 	if (rte->inh)
 		return plan_second_append(root, rel);
 
-	scratch.pathlist = scratch.partial_pathlist = NIL;
-	add_path(&scratch, create_seqscan_path(root, rel, NULL, 0));
-	create_index_paths(root, &scratch);
-	set_cheapest(&scratch);
-	return scratch.cheapest_total_path;
+	/* A bitmap path goes on pointing to this copy. */
+	scratch = memcpy(palloc(sizeof(RelOptInfo)), rel, sizeof(RelOptInfo));
+	scratch->pathlist = scratch->partial_pathlist = NIL;
+	add_path(scratch, create_seqscan_path(root, rel, NULL, 0));
+	create_index_paths(root, scratch);
+	set_cheapest(scratch);
+	return scratch->cheapest_total_path;
 }
 
 /* The columns as a scan gives them, before any outer join. */
