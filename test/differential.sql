@@ -48,9 +48,8 @@ CREATE FUNCTION constant(c columns) RETURNS text
 RETURN regexp_replace(replace(c.value, '@', below(least(c.cardinality + 1, 12))::text), '\mid\M', below(9)::text, 'g');
 
 -- Returns the statements that make a table t, in one of several layouts.
-CREATE FUNCTION table_script() RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION table_script(size int) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-  size int := one_of('30', '700', '2500', '2500', '5000');
   targets text := 'id';
   c columns;
 BEGIN
@@ -61,13 +60,15 @@ BEGIN
     WHERE position = (SELECT 1 + below(CASE i WHEN 1 THEN 6 ELSE (SELECT count(*)::int FROM kinds) END)) RETURNING * INTO c;
     targets := targets || format(E',\n  CASE WHEN die(id, %s, 100) >= %s THEN %s END AS %s', below(9999), one_of('0', '0', '1', '20', '90'),
       replace(c.value, '@', format(one_of('die(id, %s, %s)', 'die(id, %s, %s)', '(die(id, %1$s, %2$s) / (1 + id %% 7))',
-                                          '(id * %2$s / 5001)'), below(9999), c.cardinality)), c.name);
+                                          '(id * %2$s / %3$s)'), below(9999), c.cardinality, size + 1)), c.name);
   END LOOP;
   RETURN format(E'DROP TABLE IF EXISTS t, source;\nCREATE TABLE source AS SELECT %s\nFROM generate_series(1, %s) id;\n', targets, size) ||
     one_of('ALTER TABLE source RENAME TO t;', 'ALTER TABLE source RENAME TO t; CREATE INDEX ON t (c1);',
            'ALTER TABLE source RENAME TO t; DELETE FROM t WHERE id % 9 = 0; UPDATE t SET id = id WHERE id % 5 = 0;',
-           'CREATE TABLE t (LIKE source) PARTITION BY RANGE (id); CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (1) TO (400);
-            CREATE TABLE t2 PARTITION OF t DEFAULT; INSERT INTO t TABLE source;') || E'\nANALYZE t;\n';
+           'CREATE TABLE t (LIKE source) PARTITION BY RANGE (id); CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (1) TO (' || size / 3 + 2 || ');
+            CREATE TABLE t2 PARTITION OF t DEFAULT; INSERT INTO t TABLE source;') ||
+    one_of('', '', '', ' CREATE INDEX ON t (c1, c2 DESC, id); CREATE INDEX ON t (c2, id);', ' ALTER TABLE t ADD PRIMARY KEY (id);',
+           ' CREATE INDEX ON t USING zonemap (id, c1, c2, c3, c4, c5, c6, c7) WITH (pages_per_zone = 1);') || E'\nANALYZE t;\n';
 END $$;
 
 CREATE FUNCTION condition(depth int DEFAULT 2) RETURNS text LANGUAGE plpgsql AS $$
@@ -118,12 +119,79 @@ BEGIN
                 one_of('= 1', '= 1', '= 2', '< 3', '<= 3', '<= 8', '<= 9', '< 60', '<= 1000'));
 END $$;
 
+-- A test of the rank "#", which may or may not bound it.
+CREATE FUNCTION rank_test(depth int DEFAULT 2) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+  IF depth > 0 AND chance(0.45) THEN
+    RETURN format(one_of('(%s AND %s)', '(%s OR %s)', '(%s AND id %% 2 = 0)', '(%s OR id %% 9 = 0)', 'NOT (%s)', '(%s) IS TRUE', '(%s) IS NOT FALSE',
+                         'CASE WHEN %s THEN 1 ELSE 0 END = 1', 'CASE WHEN %s THEN 1 ELSE 0 END = 0', 'CASE WHEN %s THEN id END IS NOT NULL',
+                         'CASE WHEN id %% 2 = 0 THEN %s ELSE %s END', '(%s)::int > 0', 'coalesce(%s, false)'), rank_test(depth - 1), rank_test(depth - 1));
+  END IF;
+  RETURN format(one_of('# = %s', '%s = #', '# <= %s', '%s.5 > #', '# IN (%s, %s)', '# IN (%s, NULL)', '# BETWEEN %s AND 2 + %s', '#::int = %s',
+                       '#::numeric < %s', '# - 1 = %s', 'NOT # > %s', '# <= (SELECT %s)', '# <= id %% 3', '# > %s', '# <> %s', '# %% 4 = %s'), below(4), below(4));
+END $$;
+
+-- A rank that is tested in WHERE, through a flag or in a join clause.
+CREATE FUNCTION bound_query() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  rank text := one_of('row_number', 'row_number', 'rank', 'dense_rank');
+  call text := format('%s() OVER (%s %s)', rank, 'PARTITION BY ' || nullif(array_to_string(keys(below(3)), ', '), ''),
+                      'ORDER BY ' || array_to_string(sort_keys(1 + below(2)) || CASE rank WHEN 'row_number' THEN ARRAY['id'] END, ', '));
+  test text := rank_test();
+BEGIN
+  RETURN format(one_of('SELECT * FROM (SELECT id, %1$s AS rn FROM %2$s) s WHERE %3$s',
+                       'SELECT id FROM (SELECT id, %4$s AS flag FROM %2$s) s WHERE flag',
+                       'WITH s AS (SELECT id, %1$s AS rn FROM %2$s), f AS (SELECT *, %3$s AS flag FROM s) SELECT * FROM f WHERE flag',
+                       'SELECT id, rn, d.g FROM dims d %5$s JOIN (SELECT id, %1$s AS rn FROM %2$s) s ON d.g = id %% 4 AND %3$s',
+                       'SELECT id, rn, d.g FROM dims d %5$s JOIN (SELECT id, %1$s AS rn FROM %2$s) s ON d.g = id %% 4 WHERE %3$s',
+                       'SELECT count(*) FILTER (WHERE %3$s), max(id) FILTER (WHERE rn = 1) FROM (SELECT id, %1$s AS rn FROM %2$s) s'),
+                call, source(), replace(test, '#', 'rn'), replace(test, '#', call), one_of('INNER', 'LEFT', 'RIGHT', 'FULL'));
+END $$;
+
+CREATE FUNCTION part_of_t(VARIADIC conditions text[]) RETURNS text
+RETURN coalesce('(SELECT * FROM t WHERE ' || nullif(array_to_string(array_remove(conditions, 'true'), ' AND '), '') || ')', 't');
+
+-- The latest rows of each key, without a rank.  Stock takes quadratic time for some, so they get few rows of a large table.
+CREATE FUNCTION latest_query(size int) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  key text := CASE WHEN chance(0.3) THEN one_of('c1', 'c2') ELSE (any_column()).name END;
+  sort text := CASE WHEN chance(0.2) THEN 'id' ELSE (any_column(has_max => true)).name END;
+  filter text := CASE WHEN chance(0.7) THEN 'true' ELSE condition(0) END;
+  few text := CASE WHEN size > 300 THEN 'id <= 150' ELSE 'true' END;
+  newer text := format(one_of('b.%s %s a.%1$s', 'b.%s %s a.%1$s', 'b.%s %s= a.%1$s', '(b.%s, b.id) %s (a.%1$s, a.id)',
+                              '(b.%s %s a.%1$s OR b.%1$s = a.%1$s AND b.id > a.id)'), sort, one_of('>', '<'));
+BEGIN
+  RETURN format(one_of(
+    'SELECT id FROM %1$s a JOIN (SELECT %3$s k, %5$s(%4$s) m FROM %2$s b GROUP BY 1) s ON k = %3$s AND m = %4$s',
+    'SELECT id, n FROM %1$s a JOIN (SELECT %3$s k, %5$s(%4$s) m, count(*) n FROM %2$s b GROUP BY 1) s ON k = %3$s AND m = %4$s',
+    'SELECT id, m IS NULL FROM %1$s a LEFT JOIN (SELECT %3$s k, %5$s(%4$s) m FROM %2$s b GROUP BY 1) s ON k = %3$s AND m = %4$s',
+    'SELECT id FROM %1$s a WHERE (%3$s, %4$s) IN (SELECT %3$s, %5$s(%4$s) FROM %2$s b GROUP BY 1)',
+    'SELECT id FROM %1$s a WHERE %4$s IN (SELECT %5$s(%4$s) FROM %2$s b GROUP BY %3$s)',
+    'SELECT id FROM %1$s a WHERE %4$s = (SELECT %5$s(%4$s) FROM %2$s b WHERE b.%3$s = a.%3$s)',
+    'SELECT id, (SELECT %5$s(%4$s) FROM %2$s b WHERE b.%3$s = a.%3$s) FROM %1$s a',
+    'SELECT id FROM %1$s a WHERE NOT EXISTS (SELECT FROM %2$s b WHERE b.%3$s = a.%3$s AND %6$s)',
+    'SELECT a.id FROM %1$s a LEFT JOIN %2$s b ON b.%3$s = a.%3$s AND %6$s WHERE b.%9$s IS NULL',
+    'SELECT id FROM %1$s a WHERE id = (SELECT id FROM %2$s b WHERE b.%3$s = a.%3$s ORDER BY %7$s LIMIT 1)',
+    'SELECT id FROM %1$s a WHERE id IN (SELECT id FROM %2$s b WHERE b.%3$s = a.%3$s ORDER BY %7$s LIMIT %8$s)',
+    'SELECT id, (SELECT id FROM %2$s b WHERE b.%3$s = a.%3$s ORDER BY %7$s LIMIT 1 OFFSET %8$s - 1) FROM %1$s a',
+    'SELECT a.id, s.id FROM %1$s a %10$s JOIN LATERAL (SELECT id FROM %2$s b WHERE b.%3$s = a.%3$s ORDER BY %7$s LIMIT %8$s) s ON true',
+    'SELECT id FROM (SELECT id, %4$s s, %5$s(%4$s) OVER (PARTITION BY %3$s) m FROM %1$s a) w WHERE s = m',
+    'SELECT DISTINCT first_value(id) OVER w, first_value(%4$s) OVER w FROM %1$s a WINDOW w AS (PARTITION BY %3$s ORDER BY %7$s)',
+    'SELECT DISTINCT last_value(id) OVER (PARTITION BY %3$s ORDER BY %7$s %11$s) FROM %1$s a',
+    'SELECT (array_agg(id ORDER BY %7$s))[%8$s], (array_agg(id + 1 ORDER BY %7$s) FILTER (WHERE id %% 3 = 0))[1] FROM %1$s a GROUP BY %3$s',
+    'SELECT DISTINCT ON (%3$s) id FROM t ORDER BY %3$s, %7$s'),
+    part_of_t(few, filter), part_of_t(few, one_of(filter, filter, filter, 'true', condition(0))),
+    key, sort, one_of('min', 'max'), newer, sort || one_of('', ' DESC', ' NULLS FIRST', ' DESC NULLS LAST') || ', id', one_of('1', '1', '2', '3'),
+    one_of('id', key, 'c7'), one_of('INNER', 'LEFT'), one_of('', 'ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING'));
+END $$;
+
 -- An aggregate, most often conditional on the subject.
 CREATE FUNCTION cell(subject columns) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
   call text := one_of('count(%s)', 'sum(%s)', 'sum(%s)', 'avg(%s)', 'min(%s)', 'max(%s)', 'count(DISTINCT %s)', 'array_agg(%s ORDER BY id)');
   c columns := any_column(summable => call ~ '^(sum|avg)', has_max => call ~ '^m');
-  test text := format(one_of('%s = %s', '%s = %s', '%2$s = %1$s', '%s IN (%s, %s)', '%s IN (%s, NULL)', '(%s = %s AND %4$s)', '(%s = %s OR %1$s = %3$s)'),
+  test text := format(one_of('%s = %s', '%s = %s', '%2$s = %1$s', '%s IN (%s, %s)', '%s IN (%s, NULL)', '(%s = %s AND %4$s)', '(%s = %s OR %1$s = %3$s)',
+                             '%s BETWEEN %s AND %s', '(%s >= %s AND %1$s < %3$s)', '(%s = %s AND id %% 2 = 1)', '%s IS NULL'),
                       subject.name, constant(subject), constant(subject), condition(0));
 BEGIN
   -- An array of arrays takes no NULL.
@@ -204,26 +272,30 @@ BEGIN
     CASE WHEN chance(0.2) THEN 'HAVING ' || percentile(shared, true) END);
 END $$;
 
--- Makes one table, and runs each query on it under random settings.
-CREATE FUNCTION trials(seed int, queries int)
-RETURNS TABLE (family text, rows int, ran bool, spilled bool, workers bool, pivoted bool, counted bool, reproducer text)
+-- Makes one table, of one of the sizes, and runs each query on it under random settings.
+CREATE FUNCTION trials(seed int, queries int, sizes text[] DEFAULT '{30, 200, 700, 2500, 2500, 5000}')
+RETURNS TABLE (family text, rows int, nodes text[], ran bool, spilled bool, workers bool, pivoted bool, counted bool, reproducer text)
 LANGUAGE plpgsql SET sfopt.enabled = off SET client_min_messages = warning SET work_mem = '4MB' AS $$
 DECLARE
+  size int;
   script text;
   query text;
   mode text;
   ours outcome;
 BEGIN
   PERFORM setseed(seed / 2147483647.0);
-  script := table_script();
+  size := one_of(VARIADIC sizes);
+  script := table_script(size);
   EXECUTE script;
   FOR i IN 1..queries LOOP
-    family := one_of('dedup', 'dedup', 'pivot', 'pivot', 'percentile', 'threshold');
-    query := CASE family WHEN 'dedup' THEN dedup_query() WHEN 'pivot' THEN pivot_query() ELSE percentile_query(family = 'threshold') END;
+    family := one_of('dedup', 'bound', 'latest', 'latest', 'pivot', 'pivot', 'percentile', 'threshold');
+    query := CASE family WHEN 'dedup' THEN dedup_query() WHEN 'bound' THEN bound_query() WHEN 'latest' THEN latest_query(size)
+                         WHEN 'pivot' THEN pivot_query() ELSE percentile_query(family = 'threshold') END;
     mode := one_of('forced', 'forced', 'small', 'small', 'parallel', 'small parallel', 'no workers');
     PERFORM set_config('work_mem', one_of('100kB', '300kB', '1MB', '4MB'), true);
     ours := run(query, mode);
     rows := coalesce(cardinality(ours.rows), 0);
+    nodes := ARRAY(SELECT DISTINCT node ->> 'Custom Plan Provider' FROM nodes(ours.plan));
     SELECT count(*) > 0, bool_or(node -> 'Disk Usage' > '0'), bool_or((node -> 'Parallel Aware')::bool), bool_or(node ? 'Pivot Key'),
            bool_or(node ? 'Percentile Inputs Counted')
     INTO ran, spilled, workers, pivoted, counted FROM nodes(ours.plan) WHERE label <> 'HeapScan';

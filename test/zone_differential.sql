@@ -57,15 +57,16 @@ CREATE FUNCTION query(n bigint, family text) RETURNS text LANGUAGE sql AS $$
   END FROM kind(n) k, condition(fork(n, 9), 2) c
 $$;
 
-CREATE TABLE trials (family text, rows int, pruned bigint, answered bigint, problem text);
-CREATE PROCEDURE try(n bigint) LANGUAGE sql AS $$
+CREATE TABLE trials (seed bigint, family text, rows int, nodes text[], pruned bigint, answered bigint, problem text);
+CREATE PROCEDURE try(seed bigint, n bigint) LANGUAGE sql AS $$
   WITH runs AS MATERIALIZED (
     SELECT family, query, mode, run(query, 'stock') AS stock, run(query, mode) AS other
     FROM unnest('{rows, totals, top, join}'::text[]) family, generate_series(1, 4) i, fork(n, i * 100 + length(family) + ascii(family)) m,
          query(m, family) query, pick(m, 20, '{forced, forced, forced, forced, forced, small, default, small parallel}'::text[]) mode)
   INSERT INTO trials
-  SELECT family, cardinality((stock).rows), pruned, answered,
-         format('%s (%s): %s: ', n, mode, query) || coalesce(difference(stock, other, family = 'top'), (stock).message)
+  SELECT seed, family, cardinality((stock).rows), ARRAY(SELECT DISTINCT node ->> 'Custom Plan Provider' FROM nodes((other).plan)), pruned, answered,
+         format('-- At the CALL for %s in script(%s): ', n, seed) || coalesce(difference(stock, other, family = 'top'), (stock).message) ||
+         format(E'\nSELECT compare($q$%s$q$, ''{%s}'');', query, mode)
   FROM runs, fates((other).plan)
 $$;
 
@@ -84,7 +85,7 @@ BEGIN
   FOR turn IN 1 .. 4 LOOP
     m := fork(n, turn);
     k := kind(m);
-    RETURN NEXT format('CALL try(%s)', m);
+    RETURN NEXT format('CALL try(%s, %s)', n, m);
     EXIT WHEN turn = 4;
     RETURN NEXT format(pick(m, 2, ARRAY['DELETE FROM z WHERE %s AND die(a, 1, 20) = 0', 'UPDATE z SET %2$s = %3$s WHERE %1$s AND die(a, 2, 20) = 0',
                                         'INSERT INTO z SELECT %4$s FROM generate_series(0, 1000, 9) g']),
