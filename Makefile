@@ -1,7 +1,7 @@
 # "make", "make install" and "make installcheck" are plain PGXS.  The developer
 # targets are described in docs/development.md.
 
-DEVELOPER_TARGETS = demo psql test bench lint format
+DEVELOPER_TARGETS = demo psql test test-deep bench lint format
 
 # The developer targets install PostgreSQL if need be, so they do without PGXS.
 ifneq ($(filter-out $(DEVELOPER_TARGETS),$(or $(MAKECMDGOALS),all)),)
@@ -11,6 +11,9 @@ endif
 # A regular expression, whose "$" is not for make to expand.
 override CASES := $(value CASES)
 export CASES
+
+# SECONDS means something else to bash.
+export SQLSMITH_SECONDS = $(SECONDS)
 
 .PHONY: $(DEVELOPER_TARGETS)
 $(DEVELOPER_TARGETS):

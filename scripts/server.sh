@@ -89,6 +89,13 @@ start_server() {
 	as_server pg_ctl start -s -D data -l server.log || die "$(cat "$tmp/run/server.log")"
 }
 
+# stop_server LOG: remove the server, to make room for another, and keep its log.
+stop_server() {
+	as_server pg_ctl stop -s -m immediate -D data || true
+	mv "$tmp/run/server.log" "$1"
+	rm -r "$tmp/run/data"
+}
+
 # start_workload_server DEFAULT_ROWS: start a server for measurements, with the
 # workload defined at ROWS rows a table.  No table is loaded yet.
 start_workload_server() {
