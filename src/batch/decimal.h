@@ -105,7 +105,7 @@ sfopt_decimal_sum_add(SfoptDecimalSum *sum, Datum numeric)
 {
 	SfoptDecimal decimal;
 	int128 scaled;
-	int128 total;
+	int128 total = 0;
 
 	if (unlikely(!sfopt_decimal_read(numeric, &decimal) ||
 				 (decimal.scale > sum->scale && !sfopt_decimal_sum_rescale(sum, decimal.scale)) ||
