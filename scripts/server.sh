@@ -44,6 +44,7 @@ relocate_postgres() {
 	pkglibdir=$("$PG_CONFIG" --pkglibdir)
 
 	install -D -t "$stage$bindir" "$bindir"/{postgres,initdb,pg_ctl,pg_config}
+	ln -s -t "$stage$bindir" "$bindir"/{pg_controldata,pg_resetwal,pg_dump,pg_dumpall,pg_restore,psql,vacuumdb} # for pg_upgrade
 	for dir in "$sharedir" "$sharedir/extension" "$pkglibdir"; do
 		find "$dir/" -mindepth 1 -maxdepth 1 ! -name extension ! -name 'sfopt[.-]*' \
 			-exec ln -s -t "$stage$dir" {} +
@@ -55,7 +56,7 @@ relocate_postgres() {
 	if [[ $(pg_config --sharedir) == "$sharedir" ]]; then
 		for dir in "$sharedir" "$pkglibdir"; do
 			perl -0777 -spi -e 's/\Q$dir\E\0{$room}(?=\0)/$stage$dir/g' -- \
-				-dir="$dir" -stage="$stage" -room="${#stage}" "$stage$bindir"/*
+				-dir="$dir" -stage="$stage" -room="${#stage}" "$stage$bindir"/{postgres,initdb,pg_ctl,pg_config}
 		done
 	fi
 
