@@ -20,6 +20,7 @@
 #include "commands/vacuum.h"
 #include "nodes/pathnodes.h"
 #include "optimizer/pathnode.h"
+#include "parser/parse_relation.h"
 #include "storage/bufmgr.h"
 #include "utils/acl.h"
 #include "utils/pg_locale.h"
@@ -37,6 +38,19 @@
 #define sfopt_allow_hot_updates(method) ((method)->amsummarizing = true)
 #define sfopt_group_clause(root) ((root)->processed_groupClause)
 #define sfopt_tuples_returned(status) ((status)->counts.tuples_returned)
+
+/* 16 also keeps privileges beside the range table, and marks the columns that an outer join can make NULL. */
+#define sfopt_view_of(rte) ((rte)->relid)
+#define sfopt_set_nulled_by(var, join) ((var)->varnullingrels = bms_make_singleton(join))
+
+static inline void
+sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
+{
+	if (rte->perminfoindex == 0)
+		return;
+	to->rteperminfos = lappend(to->rteperminfos, copyObjectImpl(getRTEPermissionInfo(from->rteperminfos, rte)));
+	rte->perminfoindex = list_length(to->rteperminfos);
+}
 #else
 #define sfopt_check_permissions(plan) ExecCheckRTPerms((plan)->rtable, true)
 #define sfopt_allow_hot_updates(method) ((void) 0)
@@ -46,6 +60,17 @@
 	tuplesort_getdatum(sort, forward, value, isnull, abbreviation)
 #define sfopt_group_clause(root) ((root)->parse->groupClause)
 #define sfopt_tuples_returned(status) ((status)->t_counts.t_tuples_returned)
+#define sfopt_set_nulled_by(var, join) ((void) 0)
+#define sfopt_move_privileges(rte, from, to) ((void) 0)
+
+/* An expanded view is the first entry of its own query. */
+static inline Oid
+sfopt_view_of(const RangeTblEntry *rte)
+{
+	const RangeTblEntry *first = rte->subquery->rtable != NIL ? linitial(rte->subquery->rtable) : NULL;
+
+	return first != NULL && first->relkind == RELKIND_VIEW && !first->inFromCl ? first->relid : InvalidOid;
+}
 #endif
 
 /*
@@ -116,6 +141,11 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
 #define sfopt_vacuum_delay_point() vacuum_delay_point(false)
+#define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, VAR_RETURNING_DEFAULT, -1, true, names, vars)
+#define sfopt_flatten_group_exprs(query, expr) flatten_group_exprs(NULL, query, expr)
+#define sfopt_forget_groups(query) ((query)->rtable = (query)->hasGroupRTE ? list_delete_last((query)->rtable) : (query)->rtable, (query)->hasGroupRTE = false)
+#define sfopt_has_valid_not_null(desc, i) (TupleDescCompactAttr(desc, i)->attnullability == ATTNULLABLE_VALID)
+#define sfopt_set_reverse_sort(clause, descending) ((clause)->reverse_sort = (descending))
 #define sfopt_is_descending(pathkey) ((pathkey)->pk_cmptype == COMPARE_GT)
 #define sfopt_explained_relations(es) ((es)->rtable_size)
 #define sfopt_index_beginscan(table, index, snapshot, nkeys) index_beginscan(table, index, snapshot, NULL, nkeys, 0)
@@ -127,6 +157,12 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_collation_is_c(collation) lc_collate_is_c(collation)
 #define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define sfopt_vacuum_delay_point() vacuum_delay_point()
+#define get_op_index_interpretation get_op_btree_interpretation
+#define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, -1, true, names, vars)
+#define sfopt_flatten_group_exprs(query, expr) (expr)
+#define sfopt_forget_groups(query) ((void) 0)
+#define sfopt_has_valid_not_null(desc, i) (TupleDescAttr(desc, i)->attnotnull)
+#define sfopt_set_reverse_sort(clause, descending) ((void) 0)
 #define sfopt_is_descending(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
 #define sfopt_explained_relations(es) list_length((es)->rtable)
 #define sfopt_index_beginscan(table, index, snapshot, nkeys) index_beginscan(table, index, snapshot, nkeys, 0)

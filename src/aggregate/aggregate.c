@@ -29,9 +29,9 @@ typedef struct Aggregation
 	SfoptLayout *layout;
 	SfoptResults *results;
 	List *compounds;
-	int *key_outputs; /* for each key, its scan column or -1 */
+	int *key_outputs;		 /* for each key, its scan column or -1 */
 	SfoptGroupingSets *sets; /* NULL for a plain GROUP BY */
-	List *groupings; /* the scan columns that call GROUPING(), as TargetEntries */
+	List *groupings;		 /* the scan columns that call GROUPING(), as TargetEntries */
 
 	int first_code; /* in the grouper's batches */
 	SfoptBatch grouped;

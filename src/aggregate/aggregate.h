@@ -13,8 +13,8 @@ typedef enum SfoptAggregateIndex
 {
 	SFOPT_AGGREGATE_GROUPED = SFOPT_PRIVATE_FEATURE, /* Boolean: there is a GROUP BY, even if no key is left of it */
 	SFOPT_AGGREGATE_FIXED_PARAMS,					 /* Boolean: no parameter can change during the query */
-	SFOPT_AGGREGATE_SETS, /* List: from sfopt_offer_sets(), or NIL */
-	SFOPT_AGGREGATE_READS, /* List: from sfopt_elements_read() */
+	SFOPT_AGGREGATE_SETS,							 /* List: from sfopt_offer_sets(), or NIL */
+	SFOPT_AGGREGATE_READS,							 /* List: from sfopt_elements_read() */
 } SfoptAggregateIndex;
 
 extern const CustomScanMethods sfopt_aggregate_methods;

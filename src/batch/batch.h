@@ -48,8 +48,8 @@ typedef struct SfoptScratch
 {
 	ExprContext *econtext;
 	MemoryContext memory;
-	int row_limit; /* the most rows that the next batch may have */
-	Size peak;	   /* since the last batch began */
+	int row_limit;		 /* the most rows that the next batch may have */
+	Size peak;			 /* since the last batch began */
 	MemoryContext spare; /* takes the place of memory while that is set aside */
 } SfoptScratch;
 

@@ -369,7 +369,7 @@ typedef struct Combination
 {
 	const SfoptAssumption *assumption;
 	bool has_collation; /* or needs none */
-	List *operands; /* the possible values of each */
+	List *operands;		/* the possible values of each */
 	int count;
 	int remaining; /* of the combination's number, as each operand takes a digit */
 	int next;

@@ -23,6 +23,19 @@ static set_rel_pathlist_hook_type previous_rel_pathlist;
 static bool planning;
 
 static PlannedStmt *
+plan_one_form(Query *query, const char *text, int options, ParamListInfo params)
+{
+	PlannedStmt *statement;
+
+	sfopt_unfinished_plans = NIL;
+	if (planning)
+		sfopt_normalize(query);
+	statement = (previous_planner != NULL ? previous_planner : standard_planner)(query, text, options, params);
+	sfopt_finish_plans(statement);
+	return statement;
+}
+
+static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo params)
 {
 	List *outer_plans = sfopt_unfinished_plans;
@@ -31,16 +44,13 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	bool outer_may_scroll = sfopt_cursor_may_scroll;
 	PlannedStmt *statement;
 
-	sfopt_unfinished_plans = NIL;
 	sfopt_findings = outer_planning ? NULL : outer_findings; /* what a function plans is not the caller's to see */
 	planning = sfopt_enabled;
 	sfopt_cursor_may_scroll = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) && !(options & CURSOR_OPT_NO_SCROLL);
 	PG_TRY();
 	{
-		if (planning)
-			sfopt_normalize(query);
-		statement = (previous_planner != NULL ? previous_planner : standard_planner)(query, text, options, params);
-		sfopt_finish_plans(statement);
+		statement = planning ? sfopt_plan_cheaper_form(plan_one_form, query, text, options, params) :
+							   plan_one_form(query, text, options, params);
 	}
 	PG_FINALLY();
 	{
