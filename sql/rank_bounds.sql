@@ -46,7 +46,7 @@ SELECT try(query) FROM unnest(ARRAY[
   'SELECT * FROM flagged WHERE NOT latest',
   'SELECT * FROM (SELECT id, rank() OVER (PARTITION BY g ORDER BY id) = 1 AS first FROM t ORDER BY id LIMIT 4) s WHERE first',
   'SELECT * FROM (SELECT DISTINCT ON (qty) id, rank() OVER (PARTITION BY g ORDER BY id) = 1 AS first FROM t ORDER BY qty, id DESC) s WHERE first',
-  'WITH r AS MATERIALIZED (SELECT * FROM ranked) SELECT count(*) FROM r, flagged WHERE r.id = flagged.id AND r.rn = 1']) query;
+  'WITH r AS MATERIALIZED (SELECT * FROM ranked) SELECT count(*) FROM r, flagged WHERE r.id = flagged.id AND r.rn > 1']) query;
 
 SET plan_cache_mode = force_generic_plan;
 PREPARE flag(int) AS SELECT id FROM ranked WHERE CASE WHEN rn > $1 THEN 0 ELSE 1 END = 1;
@@ -105,6 +105,27 @@ FROM (VALUES ('ts', 'max(#) OVER (PARTITION BY k)', 'x = m'), ('qty', 'min(#) OV
              ('qty', 'max(#) OVER (PARTITION BY g)', '(x < m) IS NOT TRUE'), ('qty', 'max(#) OVER (PARTITION BY g ORDER BY id)', 'x = m'),
              ('qty', 'max(#) FILTER (WHERE qty < 4) OVER (PARTITION BY g)', 'x = m'), ('qty', 'first_value(#) OVER (PARTITION BY g ORDER BY id)', 'x = m'),
              ('colour', 'max(# COLLATE "C") OVER (PARTITION BY g)', 'x COLLATE case_blind = m')) v (x, call, test);
+
+-- Rows without a successor.
+SELECT call, try(format('SELECT * FROM (SELECT id, %s AS next FROM t) s WHERE next IS NULL', call))
+FROM unnest(ARRAY['lead(qty) OVER (PARTITION BY g ORDER BY qty, id)', 'lag(ts) OVER (PARTITION BY code, g ORDER BY ts DESC, id)',
+                  'lag(qty) OVER (PARTITION BY g ORDER BY qty, id)', 'lead(qty) OVER (PARTITION BY g ORDER BY id)',
+                  'lead(id, 3) OVER (PARTITION BY g ORDER BY id)']) call;
+
+-- A CTE with several readers is pruned if all of them bound the rank.
+SELECT try('WITH r AS (SELECT id, g, qty, row_number() OVER (PARTITION BY g ORDER BY ts, id) AS rn FROM t) ' || query)
+FROM unnest(ARRAY[
+  'SELECT * FROM r a LEFT JOIN r b ON a.g = b.g AND b.rn = 2 WHERE a.rn = 1',
+  ', a AS (SELECT * FROM r WHERE rn IN (1, 3)) SELECT id FROM a UNION ALL SELECT id FROM r WHERE rn BETWEEN 4 AND 5',
+  'SELECT r::text, (SELECT sum(id) FROM r x WHERE x.g = r.g AND x.rn < 4) FROM dims JOIN r ON r.g = dims.g AND rn = 1',
+  'SELECT * FROM r WHERE rn = 1 AND qty < (WITH r AS (SELECT 7 AS rn) SELECT max(rn) FROM r) AND g IN (SELECT g FROM r WHERE rn = 2)',
+  'SELECT a.id, (SELECT count(*) FROM r) FROM r a WHERE a.rn = 1',
+  'SELECT a.id FROM r a LEFT JOIN r b ON a.g = b.g AND b.rn = 2 AND a.rn = 1',
+  'SELECT a.id, b.id FROM r a LEFT JOIN r b ON a.g = b.g AND a.qty = b.qty WHERE a.rn <= 2 AND coalesce(b.rn = 1, true)',
+  'SELECT a.id FROM r a, r b WHERE a.rn = 1 AND a.g = b.g AND EXISTS (SELECT WHERE a.rn = 2 OR b.rn > 50)']) query;
+SELECT try($$SELECT g, (WITH base AS MATERIALIZED (SELECT * FROM t WHERE g <> d.g),
+                             f AS MATERIALIZED (SELECT id, rank() OVER (PARTITION BY g ORDER BY id) = 1 AS first FROM base WHERE id > d.g)
+                        SELECT sum(id) FROM f WHERE first) FROM dims d$$);
 
 SET client_min_messages = warning;
 DROP SCHEMA rank_bounds CASCADE;

@@ -15,6 +15,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/array.h"
@@ -232,21 +233,42 @@ connect_truth(bool is_or, int so_far, int operand)
 	return is_or ? negation(conjunction(negation(so_far), negation(operand))) : conjunction(so_far, operand);
 }
 
+/* Returns false if the elements are not at hand. */
+static bool
+list_elements(Expr *array, List **elements)
+{
+	ArrayType *value;
+	ArrayIterator iterator;
+	Datum element;
+	bool isnull;
+
+	if (IsA(array, ArrayExpr) && !((ArrayExpr *) array)->multidims)
+	{
+		*elements = ((ArrayExpr *) array)->elements;
+		return true;
+	}
+	if (!IsA(array, Const) || ((Const *) array)->constisnull)
+		return false;
+	value = DatumGetArrayTypeP(((Const *) array)->constvalue);
+	if (!get_typbyval(ARR_ELEMTYPE(value)))
+		return false;
+	iterator = array_create_iterator(value, 0, NULL);
+	while (array_iterate(iterator, &element, &isnull))
+		*elements = lappend(*elements, makeConst(ARR_ELEMTYPE(value), -1, InvalidOid, get_typlen(ARR_ELEMTYPE(value)), element, isnull, true));
+	return true;
+}
+
 static int
 test_array(const ScalarArrayOpExpr *test, const SfoptAssumption *assumption)
 {
-	Const *array = lsecond(test->args);
 	int truth = test->useOr ? MAY_FAIL : MAY_HOLD;
-	ArrayIterator iterator;
-	Const element = {.xpr.type = T_Const};
+	List *elements = NIL;
 
-	if (!IsA(array, Const) || array->constisnull)
+	if (!contain_window_function(linitial(test->args)) || !list_elements(lsecond(test->args), &elements))
 		return MAY_BE_ANY;
-	element.consttype = ARR_ELEMTYPE(DatumGetArrayTypeP(array->constvalue));
-	iterator = array_create_iterator(DatumGetArrayTypeP(array->constvalue), 0, NULL);
-	while (truth != MAY_BE_ANY && array_iterate(iterator, &element.constvalue, &element.constisnull))
+	for (int i = 0; i < list_length(elements) && truth != MAY_BE_ANY; i++)
 		truth = connect_truth(test->useOr, truth,
-							  test_comparison(test->opno, test->inputcollid, linitial(test->args), (Expr *) &element, assumption));
+							  test_comparison(test->opno, test->inputcollid, linitial(test->args), list_nth(elements, i), assumption));
 	return truth;
 }
 
@@ -444,7 +466,9 @@ sfopt_possible_values(Expr *expr, const SfoptAssumption *assumption)
 	if (IsA(expr, BoolExpr))
 		return truth_values(test_connective((BoolExpr *) expr, assumption));
 
-	if (IsA(expr, ScalarArrayOpExpr))
+	if (IsA(expr, NullTest) && !((NullTest *) expr)->argisrow && equal(((NullTest *) expr)->arg, assumption->not_null))
+		truth = ((NullTest *) expr)->nulltesttype == IS_NULL ? MAY_FAIL : MAY_HOLD;
+	else if (IsA(expr, ScalarArrayOpExpr))
 		truth = test_array((ScalarArrayOpExpr *) expr, assumption);
 	else if ((IsA(expr, OpExpr) || IsA(expr, DistinctExpr)) && list_length(test->args) == 2)
 		truth = test_comparison(test->opno, test->inputcollid, linitial(test->args), lsecond(test->args), assumption);

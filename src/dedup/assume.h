@@ -7,7 +7,7 @@
 
 #include "nodes/pathnodes.h"
 
-/* What is taken to be known about the row: either its rank, or that it does not hold an extreme. */
+/* What is taken to be known about the row: one of three things. */
 typedef struct SfoptAssumption
 {
 	PlannerInfo *root;
@@ -21,6 +21,8 @@ typedef struct SfoptAssumption
 	/* The argument of this window function is NULL, or else compares with its result in this way. */
 	WindowFunc *extreme;
 	int outcome;
+
+	WindowFunc *not_null;
 } SfoptAssumption;
 
 /* Consts among which the value must be, or NIL if it could be anything. */

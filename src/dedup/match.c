@@ -139,7 +139,8 @@ pruned_selectivity(const OpExpr *test, List *columns)
 void
 sfopt_correct_ranked_rows(PlannerInfo *root, RelOptInfo *subquery)
 {
-	List *windows = subquery->subroot->upper_rels[UPPERREL_WINDOW];
+	const PlannerInfo *subroot = subquery->rtekind == RTE_CTE ? sfopt_bounded_cte(root, subquery) : subquery->subroot;
+	List *windows = subroot != NULL ? subroot->upper_rels[UPPERREL_WINDOW] : NIL;
 	double guessed_rows = subquery->rows;
 	ListCell *cell;
 
@@ -150,7 +151,7 @@ sfopt_correct_ranked_rows(PlannerInfo *root, RelOptInfo *subquery)
 	foreach(cell, subquery->baserestrictinfo)
 	{
 		RestrictInfo *info = lfirst(cell);
-		List *columns = subquery->subroot->parse->targetList;
+		List *columns = subroot->parse->targetList;
 
 		if (reads_window_function((Node *) info->clause, columns))
 			info->norm_selec = pruned_selectivity((OpExpr *) info->clause, columns);

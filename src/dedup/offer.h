@@ -18,6 +18,7 @@ typedef struct SfoptBound
 
 extern SfoptBound sfopt_constant_bound(Oid function, int limit);
 extern RelOptInfo *sfopt_input_with_paths(const RelOptInfo *input, Path *path, Path *partial_path);
+extern const PlannerInfo *sfopt_bounded_cte(const PlannerInfo *root, const RelOptInfo *rel);
 extern SfoptReason sfopt_check_dedup(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
 extern SfoptReason sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *bound);
 

@@ -86,7 +86,7 @@ add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
 	if (previous_rel_pathlist != NULL)
 		previous_rel_pathlist(root, rel, rti, rte);
-	if (planning && rel->subroot != NULL)
+	if (planning && (rel->subroot != NULL || rte->rtekind == RTE_CTE))
 		sfopt_correct_ranked_rows(root, rel);
 	else if (planning)
 		sfopt_add_zone_paths(root, rel, rte);

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
+#include "dedup/dedup.h"
 #include "rewrite/rewrite.h"
 
 typedef struct Visit
@@ -57,6 +58,7 @@ sfopt_is_created(void)
 static void
 normalize_level(Query *query, void *context)
 {
+	sfopt_bound_shared_ctes(query);
 }
 
 /* Changes the query in place, as the planner itself does. */
