@@ -191,14 +191,15 @@ DECLARE
   call text := one_of('count(%s)', 'sum(%s)', 'sum(%s)', 'avg(%s)', 'min(%s)', 'max(%s)', 'count(DISTINCT %s)', 'array_agg(%s ORDER BY id)');
   c columns := any_column(summable => call ~ '^(sum|avg)', has_max => call ~ '^m');
   test text := format(one_of('%s = %s', '%s = %s', '%2$s = %1$s', '%s IN (%s, %s)', '%s IN (%s, NULL)', '(%s = %s AND %4$s)', '(%s = %s OR %1$s = %3$s)',
-                             '%s BETWEEN %s AND %s', '(%s >= %s AND %1$s < %3$s)', '(%s = %s AND id %% 2 = 1)', '%s IS NULL'),
-                      subject.name, constant(subject), constant(subject), condition(0));
+                             '%s BETWEEN %s AND %s', '(%s > %s AND %4$s AND %3$s > %1$s)', '(%s = %s AND id %% 4 = %5$s)', '(%s = %s AND id %% 4 = %5$s)',
+                             '(%s >= %s AND %1$s < %3$s)', '%s <> %s', '%s IS NOT DISTINCT FROM %s', '%s IS NULL'),
+                      subject.name, constant(subject), constant(subject), condition(0), below(4));
 BEGIN
   -- An array of arrays takes no NULL.
   IF c.value ~ '^ARRAY' AND call ~ '^array_agg' THEN
     call := 'count(%s)';
   END IF;
-  RETURN CASE below(8)
+  RETURN CASE below(10)
     WHEN 0 THEN format(call, c.name)
     WHEN 1 THEN format(call, format('CASE WHEN %s THEN %s END', test, c.name))
     WHEN 2 THEN format(call, format('CASE WHEN %s THEN %s ELSE %s END', test, c.name, constant(c)))
@@ -206,6 +207,9 @@ BEGIN
                                     constant(subject), constant(c), one_of('', 'ELSE ' || constant(c))))
     WHEN 4 THEN format(one_of('sum((%s)::int)', 'count(*) FILTER (WHERE %s)', 'bool_or(%s)', 'sum(CASE WHEN %s THEN 1 ELSE 0 END)'), test)
     WHEN 5 THEN format(call || ' FILTER (WHERE %s)', c.name, condition())
+    WHEN 6 THEN format(one_of('count(%s OR NULL)', 'count(nullif(%s, false))', 'avg(coalesce(%s, false)::int)', 'count(nullif(%2$s, %3$s))'),
+                       test, subject.name, constant(subject))
+    WHEN 7 THEN format(one_of('sum(%s * (%s)::int)', 'sum(CASE WHEN %2$s THEN 1 ELSE 0 END * %1$s)'), (any_column(summable => true)).name, test)
     ELSE format(call || ' FILTER (WHERE %s)', c.name, test) END;
 END $$;
 
@@ -216,7 +220,7 @@ DECLARE
 BEGIN
   RETURN format('SELECT %s FROM %s %s %s',
     array_to_string(key_outputs(keys) ||
-                    ARRAY(SELECT cell(CASE WHEN chance(0.85) THEN subject ELSE any_column() END) FROM generate_series(0, below(16))), ', '),
+                    ARRAY(SELECT cell(CASE WHEN chance(0.85) THEN subject ELSE any_column() END) FROM generate_series(0, below(one_of('16', '16', '60')::int))), ', '),
     source(), group_by(keys),
     CASE WHEN chance(0.15) THEN format('HAVING (%s) IS NOT NULL', cell(subject)) END);
 END $$;

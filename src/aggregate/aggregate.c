@@ -35,7 +35,6 @@ typedef struct Aggregation
 
 	int first_code; /* in the grouper's batches */
 	SfoptBatch grouped;
-	SfoptVector *codes;
 
 	uint32 next_group;
 	int copies_done; /* of that group */
@@ -54,14 +53,7 @@ transform(SfoptNode *node, const SfoptBatch *input)
 		columns[i] = input->columns[node->key_columns[i]];
 	memcpy(columns + node->nkeys, input->columns, (aggregation->first_code - node->nkeys) * sizeof(SfoptColumn));
 	foreach(item, aggregation->layout->routers)
-	{
-		SfoptRouter *router = lfirst(item);
-		SfoptVector *codes = &aggregation->codes[foreach_current_index(item)];
-
-		sfopt_dictionary_encode(router->dictionary, sfopt_expr_evaluate(router->subject, input, sfopt_all_rows(input->nrows)),
-								input->nrows, codes->values);
-		columns[aggregation->first_code + foreach_current_index(item)] = sfopt_vector_column(codes, false);
-	}
+		columns[aggregation->first_code + foreach_current_index(item)] = sfopt_router_encode(lfirst(item), input);
 	aggregation->grouped.nrows = input->nrows;
 	return &aggregation->grouped;
 }
@@ -307,7 +299,7 @@ row_format(Aggregation *aggregation)
 		sfopt_record_add_field(format, node->nkeys + i, sfopt_node_column_type(node, i));
 	foreach(item, layout->routers)
 		sfopt_record_add_field(format, aggregation->first_code + foreach_current_index(item),
-							   ((SfoptRouter *) lfirst(item))->dictionary->ncodes <= PG_INT16_MAX ? INT2OID : INT4OID);
+							   sfopt_router_ncodes(lfirst(item)) <= PG_INT16_MAX ? INT2OID : INT4OID);
 	return format;
 }
 
@@ -342,7 +334,6 @@ prepare(SfoptNode *node)
 		node->input_columns = sfopt_expr_columns((Node *) ((SfoptRouter *) lfirst(item))->pivot->subject, node->input_columns);
 	aggregation->first_code = node->nkeys + input->natts;
 	aggregation->grouped.columns = palloc0((aggregation->first_code + list_length(layout->routers)) * sizeof(SfoptColumn));
-	aggregation->codes = palloc(list_length(layout->routers) * sizeof(SfoptVector));
 
 	state_format = sfopt_node_key_format(node, node->nkeys + 1);
 	sfopt_record_add_field(state_format, node->nkeys, BYTEAOID);

@@ -73,6 +73,12 @@ sfopt_call_set_args(SfoptCall *call, List *args)
 	call->spec.key_type = list_length(args) > 1 ? exprType(lsecond(args)) : InvalidOid;
 }
 
+SfoptCall *
+sfopt_copy_call(const SfoptCall *call)
+{
+	return memcpy(palloc(sizeof(SfoptCall)), call, sizeof(SfoptCall));
+}
+
 /* count(*) FILTER (WHERE filter) */
 SfoptCall *
 sfopt_count_call(Expr *filter)
@@ -281,4 +287,12 @@ sfopt_same_computation(const SfoptCall *a, const SfoptCall *b)
 		 !equal(a->aggref->aggorder, b->aggref->aggorder) || !equal(a->aggref->aggdistinct, b->aggref->aggdistinct)))
 		return false;
 	return equal(a->args, b->args) && equal(a->filter, b->filter);
+}
+
+/* Do the two calls get the same rows from their pivots? */
+bool
+sfopt_same_route(const SfoptCall *a, const SfoptCall *b)
+{
+	return a->pivot == b->pivot && a->matches_null == b->matches_null && equal(a->values, b->values) &&
+		   equal(a->arrays, b->arrays) && equal(a->ranges, b->ranges) && (a->within == NULL || sfopt_same_route(a->within, b->within));
 }

@@ -21,7 +21,8 @@ typedef enum SfoptForm
 	SFOPT_FORM_MEDIAN, /* sfopt.median */
 } SfoptForm;
 
-typedef struct SfoptCall
+typedef struct SfoptCall SfoptCall;
+struct SfoptCall
 {
 	Aggref *aggref; /* NULL for what the node needs only for itself */
 	SfoptForm form;
@@ -35,20 +36,27 @@ typedef struct SfoptCall
 
 	/*
 	 * With a pivot, the above applies only to rows whose subject is among these
-	 * constants: Consts and Params, each a value or an array of values.
+	 * constants, or in these ranges, and that "within" applies to as well.
 	 */
 	SfoptPivot *pivot;
 	List *values;
 	List *arrays;
+	List *ranges;
 	bool matches_null;
+	const SfoptCall *within; /* a member of the pivot's parent */
 	Const *otherwise;		 /* the argument for all other rows, or NULL if they do not count */
 	bool skips_null_subject; /* "all other rows" leaves out those with a NULL subject */
-} SfoptCall;
+	Expr *otherwise_filter; /* it leaves out those that fail this, too */
+	const SfoptCall *background; /* has no pivot, and its state is added to this call's */
+	bool is_simplified; /* the filter and arguments no longer hold the test */
+};
 
 extern SfoptCall *sfopt_call_create(Aggref *aggref, bool fixed_params);
 extern SfoptCall *sfopt_count_call(Expr *filter);
 extern SfoptCall *sfopt_first_call(Expr *value);
+extern SfoptCall *sfopt_copy_call(const SfoptCall *call);
 extern void sfopt_call_set_args(SfoptCall *call, List *args);
 extern bool sfopt_same_computation(const SfoptCall *a, const SfoptCall *b);
+extern bool sfopt_same_route(const SfoptCall *a, const SfoptCall *b);
 
 #endif

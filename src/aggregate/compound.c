@@ -96,8 +96,7 @@ add_cells(PivotArray *array, const SfoptCall *call, SfoptPivot *pivot, const Sfo
 			continue;
 		}
 		positions[code] = i;
-		cell = palloc(sizeof(SfoptCall));
-		*cell = *call;
+		cell = sfopt_copy_call(call);
 		cell->pivot = pivot;
 		cell->matches_null = keys->nulls[i];
 		cell->values = list_make1(makeConst(keys->type, -1, InvalidOid, keys->length, keys->values[i], keys->nulls[i], keys->by_value));
@@ -114,7 +113,7 @@ sfopt_add_pivot_array(SfoptLayout *layout, const SfoptCall *call, int column)
 	SfoptPivotKeys keys = {0};
 	Datum list;
 
-	if (sfopt_layout_evaluate(layout, call->keys, &list))
+	if (sfopt_evaluate_constant(layout->evaluator, call->keys, &list))
 		array->keys = DatumGetArrayTypePCopy(list);
 	array->keys_are_valid = sfopt_check_pivot_keys(array->keys, DEBUG2);
 	if (array->keys_are_valid)

@@ -4,11 +4,6 @@
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
-#include "utils/array.h"
-#include "utils/lsyscache.h"
-
 #include "aggregate/layout.h"
 
 /* Aggregates that can share a feed stand close together, and searching all would be quadratic. */
@@ -27,19 +22,16 @@ sfopt_layout_create(SfoptKernelHost *host, SfoptEvaluator *evaluator)
 SfoptRouter *
 sfopt_layout_router(SfoptLayout *layout, const SfoptPivot *pivot)
 {
-	SfoptRouter *router;
+	SfoptRouter *parent;
 	ListCell *cell;
 
 	foreach(cell, layout->routers)
 		if (sfopt_same_pivot(((SfoptRouter *) lfirst(cell))->pivot, pivot))
 			return lfirst(cell);
 
-	router = palloc0(sizeof(SfoptRouter));
-	router->pivot = pivot;
-	router->subject = sfopt_expr_compile(layout->evaluator, pivot->subject, 0);
-	router->dictionary = sfopt_dictionary_create(exprType((Node *) pivot->subject), pivot->equality, pivot->collation);
-	layout->routers = lappend(layout->routers, router);
-	return router;
+	parent = pivot->parent != NULL ? sfopt_layout_router(layout, pivot->parent) : NULL;
+	layout->routers = lappend(layout->routers, sfopt_router_create(layout->evaluator, pivot, parent));
+	return llast(layout->routers);
 }
 
 static SfoptFeed *
@@ -107,116 +99,80 @@ extend_layer(SfoptLayer *layer, int ncodes)
 	layer->capacity = capacity;
 }
 
-static bool
-has_room(const SfoptLayer *layer, List *codes)
+static void
+extend_depths(SfoptRouter *router)
 {
-	ListCell *cell;
-
-	foreach(cell, codes)
-		if (lfirst_int(cell) < layer->capacity && layer->cells[lfirst_int(cell)] != NULL)
-			return false;
-	return true;
+	while (list_length(router->depths) < sfopt_router_ncodes(router))
+		router->depths = lappend_int(router->depths, 0);
 }
 
-static SfoptCell *
-add_routed_cell(SfoptLayout *layout, SfoptRouter *router, const SfoptCall *call, List *codes)
+static void
+place_in_layer(SfoptRouter *router, int number, int code, SfoptCell *cell)
 {
-	SfoptCell *cell = create_cell(find_feed(layout, call), list_length(layout->pivot_cells));
-	SfoptLayer *layer = NULL;
-	ListCell *item;
+	SfoptLayer *layer;
 
-	layout->pivot_cells = lappend(layout->pivot_cells, cell);
-	for (int i = 0; layer == NULL && i < list_length(router->layers); i++)
-		if (has_room(list_nth(router->layers, i), codes))
-			layer = list_nth(router->layers, i);
-	if (layer == NULL)
+	if (number == list_length(router->layers))
 	{
 		layer = palloc0(sizeof(SfoptLayer));
 		layer->only_feed = cell->feed;
 		router->layers = lappend(router->layers, layer);
 	}
-
+	layer = list_nth(router->layers, number);
 	if (layer->only_feed != cell->feed)
 		layer->only_feed = NULL;
-	extend_layer(layer, router->dictionary->ncodes);
-	foreach(item, codes)
-		layer->cells[lfirst_int(item)] = cell;
-	return cell;
+	extend_layer(layer, code + 1);
+	layer->cells[code] = cell;
+	lfirst_int(list_nth_cell(router->depths, code)) = number + 1;
 }
 
-/* Returns false if the constant is NULL, or has no value because the plan is only explained. */
-bool
-sfopt_layout_evaluate(const SfoptLayout *layout, Expr *constant, Datum *value)
+static SfoptCell *
+add_routed_cell(SfoptLayout *layout, SfoptRouter *router, const SfoptCall *call)
 {
-	ExprContext *econtext = layout->host->scratch->econtext;
-	bool isnull = true;
-
-	if (IsA(constant, Const))
-	{
-		*value = ((Const *) constant)->constvalue;
-		return !((Const *) constant)->constisnull;
-	}
-	if (!(econtext->ecxt_estate->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		*value = ExecEvalExpr(ExecInitExpr(constant, NULL), econtext, &isnull);
-	return !isnull;
-}
-
-static List *
-add_code(List *codes, SfoptRouter *router, Datum value, Oid type)
-{
-	int code = sfopt_dictionary_add(router->dictionary, value, getBaseType(type));
-
-	return code >= 0 ? lappend_int(codes, code) : codes;
-}
-
-static List *
-codes_of(const SfoptLayout *layout, SfoptRouter *router, const SfoptCall *call)
-{
-	List *codes = call->matches_null ? list_make1_int(SFOPT_CODE_NULL) : NIL;
+	SfoptCell *cell = create_cell(find_feed(layout, call), list_length(layout->pivot_cells));
+	List *codes = sfopt_router_codes(router, call);
+	int first_layer = 0;
 	ListCell *item;
-	Datum value;
 
-	foreach(item, call->values)
-		if (sfopt_layout_evaluate(layout, lfirst(item), &value))
-			codes = add_code(codes, router, value, exprType(lfirst(item)));
-	foreach(item, call->arrays)
-	{
-		ArrayType *array;
-		ArrayIterator iterator;
-		bool isnull;
+	layout->pivot_cells = lappend(layout->pivot_cells, cell);
+	extend_depths(router);
 
-		if (!sfopt_layout_evaluate(layout, lfirst(item), &value))
-			continue;
-		array = DatumGetArrayTypeP(value);
-		iterator = array_create_iterator(array, 0, NULL);
-		while (array_iterate(iterator, &value, &isnull))
-			if (!isnull)
-				codes = add_code(codes, router, value, ARR_ELEMTYPE(array));
-	}
-	return codes;
+	/* Rows keep their order only within one layer. */
+	if (call->kernel->is_stock)
+		foreach(item, codes)
+			first_layer = Max(first_layer, list_nth_int(router->depths, lfirst_int(item)));
+	foreach(item, codes)
+		place_in_layer(router, Max(first_layer, list_nth_int(router->depths, lfirst_int(item))), lfirst_int(item), cell);
+	list_free(codes);
+	return cell;
 }
 
 /* Adds a cell that sees the rows that the call's pivot gives it, or all rows if it has none. */
 SfoptCell *
 sfopt_layout_add(SfoptLayout *layout, const SfoptCall *call)
 {
-	SfoptRouter *router;
-
 	if (call->pivot == NULL)
 		return add_plain_cell(layout, call);
-	router = sfopt_layout_router(layout, call->pivot);
-	return add_routed_cell(layout, router, call, codes_of(layout, router, call));
+	return add_routed_cell(layout, sfopt_layout_router(layout, call->pivot), call);
+}
+
+/* The one cell for all calls like this one, which has no pivot. */
+SfoptCell *
+sfopt_layout_share(SfoptLayout *layout, const SfoptCall *call)
+{
+	ListCell *item;
+
+	foreach(item, layout->shared_cells)
+		if (sfopt_same_computation(((SfoptCell *) lfirst(item))->feed->call, call))
+			return lfirst(item);
+	layout->shared_cells = lappend(layout->shared_cells, add_plain_cell(layout, call));
+	return llast(layout->shared_cells);
 }
 
 /* A cell that counts the rows of a group, or those that pass a filter. */
 SfoptCell *
 sfopt_layout_row_count(SfoptLayout *layout, Expr *filter)
 {
-	if (filter != NULL)
-		return sfopt_layout_add(layout, sfopt_count_call(filter));
-	if (layout->row_count == NULL)
-		layout->row_count = sfopt_layout_add(layout, sfopt_count_call(NULL));
-	return layout->row_count;
+	return sfopt_layout_share(layout, sfopt_count_call(filter));
 }
 
 static Size
@@ -239,7 +195,6 @@ void
 sfopt_layout_finish(SfoptLayout *layout)
 {
 	ListCell *router;
-	ListCell *layer;
 
 	layout->bitmap_offset = place_cells(layout->plain_cells, 0);
 	layout->bitmap_words = (list_length(layout->pivot_cells) + 63) / 64;
@@ -247,6 +202,5 @@ sfopt_layout_finish(SfoptLayout *layout)
 	layout->state_size = place_cells(layout->pivot_cells, layout->zeroed_size);
 
 	foreach(router, layout->routers)
-		foreach(layer, ((SfoptRouter *) lfirst(router))->layers)
-			extend_layer(lfirst(layer), ((SfoptRouter *) lfirst(router))->dictionary->ncodes);
+		extend_depths(lfirst(router));
 }

@@ -12,9 +12,7 @@
 #ifndef SFOPT_LAYOUT_H
 #define SFOPT_LAYOUT_H
 
-#include "group/dictionary.h"
-#include "aggregate/pivot.h"
-#include "batch/expr.h"
+#include "aggregate/router.h"
 
 /* One computation over a batch, for one plain cell or for many pivot cells. */
 typedef struct SfoptFeed
@@ -26,7 +24,6 @@ typedef struct SfoptFeed
 	int first_row; /* while a batch is routed */
 } SfoptFeed;
 
-typedef struct SfoptCell SfoptCell;
 struct SfoptCell
 {
 	SfoptFeed *feed;
@@ -43,15 +40,6 @@ typedef struct SfoptLayer
 	SfoptFeed *only_feed; /* if all of its cells have the same */
 } SfoptLayer;
 
-typedef struct SfoptRouter
-{
-	const SfoptPivot *pivot;
-	SfoptExpr *subject;
-	SfoptDictionary *dictionary;
-	List *layers;
-	SfoptCell *null_count; /* counts the rows with a NULL subject, if anybody asks */
-} SfoptRouter;
-
 typedef struct SfoptLayout
 {
 	SfoptKernelHost *host;
@@ -61,7 +49,7 @@ typedef struct SfoptLayout
 	List *routers;
 	List *plain_cells;
 	List *pivot_cells; /* by bit */
-	SfoptCell *row_count;
+	List *shared_cells; /* the plain cells that several results use */
 	int max_args;
 
 	/* Set by sfopt_layout_finish(). */
@@ -75,7 +63,7 @@ extern SfoptLayout *sfopt_layout_create(SfoptKernelHost *host, SfoptEvaluator *e
 extern SfoptRouter *sfopt_layout_router(SfoptLayout *layout, const SfoptPivot *pivot);
 extern SfoptCell *sfopt_layout_add(SfoptLayout *layout, const SfoptCall *call);
 extern SfoptCell *sfopt_layout_row_count(SfoptLayout *layout, Expr *filter);
-extern bool sfopt_layout_evaluate(const SfoptLayout *layout, Expr *constant, Datum *value);
+extern SfoptCell *sfopt_layout_share(SfoptLayout *layout, const SfoptCall *call);
 extern void sfopt_layout_finish(SfoptLayout *layout);
 
 /* routing.c */

@@ -236,8 +236,7 @@ find_shared(List *compounds, const SfoptCall *call)
 		if (percentiles->base.compute != compute_percentiles)
 			continue;
 		other = ((Percentile *) linitial(percentiles->members))->call;
-		if (sfopt_same_computation(other, call) && other->pivot == call->pivot &&
-			equal(other->values, call->values) && equal(other->arrays, call->arrays))
+		if (sfopt_same_computation(other, call) && sfopt_same_route(other, call))
 			return percentiles;
 	}
 	return NULL;

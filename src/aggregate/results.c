@@ -17,10 +17,12 @@ typedef struct Output
 {
 	int column;
 	const SfoptCell *cell;
+	const SfoptCell *background;
 
 	/* For an ELSE. */
 	SfoptRepetition repetition;
 	Datum otherwise;
+	const SfoptCell *rows; /* the hits and the misses */
 	const SfoptCell *hits;
 	const SfoptCell *null_subjects; /* rows that are neither hits nor misses */
 } Output;
@@ -55,12 +57,14 @@ sfopt_results_create(SfoptLayout *layout, int ncolumns)
 static SfoptCell *
 add_counter(SfoptLayout *layout, const SfoptCall *call, bool of_nulls)
 {
-	SfoptCall *counter = sfopt_count_call(NULL);
+	SfoptCall *counter = sfopt_count_call(of_nulls ? NULL : call->otherwise_filter);
 
 	counter->pivot = call->pivot;
 	counter->values = of_nulls ? NIL : call->values;
 	counter->arrays = of_nulls ? NIL : call->arrays;
-	counter->matches_null = of_nulls;
+	counter->ranges = of_nulls ? NIL : call->ranges;
+	counter->matches_null = of_nulls || call->matches_null;
+	counter->within = call->within;
 	return sfopt_layout_add(layout, counter);
 }
 
@@ -77,13 +81,17 @@ sfopt_results_add(SfoptResults *results, const SfoptCall *call, int column)
 		results->plain = lappend(results->plain, result);
 	else
 		results->routed = lappend(results->routed, result);
+	if (call->background != NULL)
+		result->background = sfopt_layout_share(layout, call->background);
 	if (call->otherwise == NULL)
 		return;
 
 	result->otherwise = call->otherwise->constvalue;
-	result->repetition = call->kernel->repetition(&call->spec, result->otherwise);
+	result->repetition = call->background != NULL ? SFOPT_REPEAT_ONCE : call->kernel->repetition(&call->spec, result->otherwise);
 	result->hits = add_counter(layout, call, false);
-	results->rows = sfopt_layout_row_count(layout, NULL);
+	result->rows = sfopt_layout_row_count(layout, call->otherwise_filter);
+	if (call->otherwise_filter == NULL)
+		results->rows = result->rows;
 	if (call->skips_null_subject)
 	{
 		SfoptRouter *router = sfopt_layout_router(layout, call->pivot);
@@ -132,7 +140,7 @@ sfopt_results_complete(SfoptResults *results)
 		results->with_result[bit / 64] |= UINT64CONST(1) << (bit % 64);
 
 		/* Somebody else's final function may fail, so it runs only for groups that exist. */
-		if (result->cell->kernel->class->is_stock || result->repetition == SFOPT_REPEAT_COUNTED)
+		if (result->cell->kernel->class->is_stock || result->repetition == SFOPT_REPEAT_COUNTED || result->background != NULL)
 			results->without_default[bit / 64] |= UINT64CONST(1) << (bit % 64);
 		else
 			compute_default(results, result);
@@ -145,7 +153,7 @@ add_otherwise(const SfoptResults *results, const Output *result, char *state, vo
 	const SfoptLayout *layout = results->layout;
 	SfoptKernel *kernel = result->cell->kernel;
 	int64 *hits = sfopt_cell_state(layout, state, result->hits);
-	int64 misses = sfopt_cell_count(layout, state, results->rows) - *hits - sfopt_cell_count(layout, state, result->null_subjects);
+	int64 misses = sfopt_cell_count(layout, state, result->rows) - *hits - sfopt_cell_count(layout, state, result->null_subjects);
 
 	if (misses == 0)
 		return;
@@ -166,6 +174,8 @@ compute(const SfoptResults *results, const Output *result, char *state, Datum *v
 
 	if (result->hits != NULL)
 		add_otherwise(results, result, state, cell_state);
+	if (result->background != NULL)
+		sfopt_kernel_add_state(kernel, cell_state, state + result->background->offset);
 	values[result->column] = kernel->class->finish(kernel, cell_state, &nulls[result->column]);
 }
 

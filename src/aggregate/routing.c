@@ -11,6 +11,9 @@
 
 #include "aggregate/layout.h"
 
+/* Most pivots have so few layers that dropping rows between them would not pay. */
+#define LAYERS_PER_CHECK 4
+
 typedef struct Routing
 {
 	const SfoptLayout *layout;
@@ -113,7 +116,7 @@ route_layer(const Routing *routing, const SfoptLayer *layer, const Datum *codes,
 
 	sfopt_foreach_row(row, rows)
 	{
-		cells[row] = layer->cells[codes[row]];
+		cells[row] = codes[row] < (Datum) layer->capacity ? layer->cells[codes[row]] : NULL;
 		storage[count] = row;
 		count += cells[row] != NULL;
 	}
@@ -121,6 +124,29 @@ route_layer(const Routing *routing, const SfoptLayer *layer, const Datum *codes,
 		feed_cells(routing, layer->only_feed, cells, (SfoptSelection){count, storage});
 	else
 		feed_mixed_cells(routing, cells, (SfoptSelection){count, storage});
+}
+
+/* A row leaves once it has passed the last layer that has a cell for its code. */
+static void
+route_layers(const Routing *routing, const SfoptRouter *router, const Datum *codes, SfoptSelection rows)
+{
+	uint16 storage[SFOPT_BATCH_ROWS];
+
+	for (int number = 0; number < list_length(router->layers) && rows.count > 0; number++)
+	{
+		int count = 0;
+
+		if (number % LAYERS_PER_CHECK == LAYERS_PER_CHECK - 1)
+		{
+			sfopt_foreach_row(row, rows)
+			{
+				storage[count] = row;
+				count += list_nth_int(router->depths, (int) codes[row]) > number;
+			}
+			rows = (SfoptSelection){count, storage};
+		}
+		route_layer(routing, list_nth(router->layers, number), codes, rows);
+	}
 }
 
 /* batch has the columns of the child, and codes one column for each router. */
@@ -131,7 +157,6 @@ sfopt_route_rows(const SfoptLayout *layout, const SfoptBatch *batch, const Sfopt
 	Routing routing = {layout, batch, palloc(layout->max_args * sizeof(SfoptColumn)), states};
 	uint16 storage[SFOPT_BATCH_ROWS];
 	ListCell *item;
-	ListCell *layer;
 
 	foreach(item, layout->plain_cells)
 	{
@@ -142,6 +167,5 @@ sfopt_route_rows(const SfoptLayout *layout, const SfoptBatch *batch, const Sfopt
 			cell->kernel->class->add(cell->kernel, (SfoptTargets){states, cell->offset, one_group}, routing.args, passed);
 	}
 	foreach(item, layout->routers)
-		foreach(layer, ((SfoptRouter *) lfirst(item))->layers)
-			route_layer(&routing, lfirst(layer), codes[foreach_current_index(item)].values, rows);
+		route_layers(&routing, lfirst(item), codes[foreach_current_index(item)].values, rows);
 }

@@ -35,6 +35,15 @@ typedef enum KeyEncoding
 	KEY_GENERIC,
 } KeyEncoding;
 
+/* A collation that is not deterministic hashes a string by way of its sort key, so recent short ones are remembered. */
+#define KNOWN_HASHES 1024
+
+typedef struct KnownHash
+{
+	uint64 string[2];
+	uint32 hash;
+} KnownHash;
+
 struct SfoptKeyColumn
 {
 	KeyEncoding encoding;
@@ -46,6 +55,7 @@ struct SfoptKeyColumn
 	FmgrInfo hash;
 	FmgrInfo equal;
 	Datum *values; /* the indirect values of the batch, detoasted */
+	KnownHash *known; /* for strings whose hash is costly */
 };
 
 SfoptKeys *
@@ -120,6 +130,9 @@ sfopt_keys_add(SfoptKeys *keys, Oid type, Oid equality, Oid collation)
 		if (!get_op_hash_functions(equality, &hash, NULL))
 			elog(ERROR, "operator %u has no hash function", equality);
 		fmgr_info(hash, &column->hash);
+		keys->has_generic = true;
+		if (column->length == -1 && OidIsValid(collation) && !get_collation_isdeterministic(collation))
+			column->known = palloc0(KNOWN_HASHES * sizeof(KnownHash));
 	}
 }
 
@@ -195,6 +208,22 @@ encode_strings(const SfoptKeyColumn *column, SfoptColumn input, int nrows, uint6
 	return has_indirect;
 }
 
+static uint32
+hash_generic(SfoptKeyColumn *column, Datum value)
+{
+	const char *bytes = DatumGetPointer(value);
+	uint64 string[2];
+	KnownHash *known;
+
+	if (column->known == NULL || !VARATT_IS_SHORT(bytes) || VARSIZE_SHORT(bytes) > STRING_BYTES)
+		return DatumGetUInt32(FunctionCall1Coll(&column->hash, column->collation, value));
+	sfopt_load_padded(bytes, VARSIZE_SHORT(bytes), string);
+	known = &column->known[sfopt_hash_words(string, 2) % KNOWN_HASHES];
+	if (memcmp(known->string, string, sizeof(string)) != 0)
+		*known = (KnownHash){{string[0], string[1]}, DatumGetUInt32(FunctionCall1Coll(&column->hash, column->collation, value))};
+	return known->hash;
+}
+
 static void
 encode_generic(SfoptKeyColumn *column, SfoptColumn input, int nrows, uint64 *words, int stride)
 {
@@ -207,7 +236,7 @@ encode_generic(SfoptKeyColumn *column, SfoptColumn input, int nrows, uint64 *wor
 		if (column->length == -1)
 			value = PointerGetDatum(PG_DETOAST_DATUM_PACKED(value));
 		column->values[row] = value;
-		*words = (uint64) DatumGetUInt32(FunctionCall1Coll(&column->hash, column->collation, value)) << 1 | 1;
+		*words = (uint64) hash_generic(column, value) << 1 | 1;
 		CHECK_FOR_INTERRUPTS();
 	}
 }

@@ -26,6 +26,7 @@ typedef struct SfoptKeys
 	int nwords;
 	int nindirect; /* a stored key has this many Datums after its words */
 	bool has_null_word;
+	bool has_generic; /* some column is hashed by its type's own function */
 
 	/* The batch last encoded. */
 	uint64 *words;

@@ -105,6 +105,29 @@ sfopt_kernel_save(SfoptKernel *kernel, void *state, SfoptStateWriter *writer)
 		writer->write(writer, state, kernel->state_size);
 }
 
+typedef struct Merger
+{
+	SfoptStateWriter writer;
+	SfoptKernel *kernel;
+	void *state;
+} Merger;
+
+static void
+merge_piece(SfoptStateWriter *writer, const void *data, Size size)
+{
+	Merger *merger = (Merger *) writer;
+
+	merger->kernel->class->merge(merger->kernel, merger->state, memcpy(palloc(size), data, size), size);
+}
+
+void
+sfopt_kernel_add_state(SfoptKernel *kernel, void *state, void *other)
+{
+	Merger merger = {{merge_piece}, kernel, state};
+
+	sfopt_kernel_save(kernel, other, &merger.writer);
+}
+
 SfoptRepetition
 sfopt_repeat_once(const SfoptKernelSpec *spec, Datum value)
 {

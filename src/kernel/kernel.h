@@ -145,6 +145,7 @@ extern SfoptKernel *sfopt_kernel_create(const SfoptKernelClass *class, const Sfo
 extern void sfopt_kernel_host_reset(SfoptKernelHost *host);
 extern void sfopt_kernel_add_row(SfoptKernel *kernel, void *state, const NullableDatum *args);
 extern void sfopt_kernel_add_one(SfoptKernel *kernel, void *state, Datum value);
+extern void sfopt_kernel_add_state(SfoptKernel *kernel, void *state, void *other);
 extern void sfopt_kernel_save(SfoptKernel *kernel, void *state, SfoptStateWriter *writer);
 
 /* For the kernels themselves. */
