@@ -36,7 +36,8 @@ RESET plan_cache_mode;
 SELECT cell, spelled(cell, modes => '{forced, small parallel}', last => 23) FROM unnest(ARRAY[
   'sum(CASE WHEN code = # / 4 AND qty = # % 4 THEN price ELSE 0 END)', 'count(*) FILTER (WHERE code = # / 9 AND qty = # / 3 % 3 AND k % 3 = # % 3)',
   'avg(id) FILTER (WHERE qty IN (# / 4, 7) AND k BETWEEN # % 4 * 100 AND 900)', 'count(*) FILTER (WHERE qty = 1 + # / 4 AND 12 / qty = # % 4)',
-  'sum(CASE WHEN code = # / 4 THEN CASE WHEN qty = # % 4 THEN 1 ELSE 2 END ELSE 0 END)', 'sum((code = # / 4 AND qty = # % 4)::int)']) cell;
+  'sum(CASE WHEN code = # / 4 THEN CASE WHEN qty = # % 4 THEN 1 ELSE 2 END ELSE 0 END)', 'sum((code = # / 4 AND qty = # % 4)::int)',
+  'bool_and(NOT (code = # / 4 AND qty IN (# % 4, 7)) IS TRUE)', 'bool_or(code = # / 4 AND qty = # % 4)']) cell;
 SELECT spelled('count(*) FILTER (WHERE code = # % 5 AND (code <> # % 5 OR qty > 0) AND 12 / qty = # % 3)', 'facts WHERE code IS NOT NULL');
 
 -- Lists that overlap, and tests under NULLIF, COALESCE, NOT and IS.
@@ -45,7 +46,14 @@ SELECT cell, spelled(cell) FROM unnest(ARRAY[
   'count(code = # OR NULL)', 'count(nullif(code = #, false))', 'count(nullif(code <> #, true))', 'sum(nullif((code = #)::int, 0))', 'count(nullif(code, #))',
   'sum(coalesce(CASE WHEN code = # THEN qty END, 0))', 'sum(coalesce(code = #, false)::int)', 'bool_and(code <> #)', 'bool_or(code = #)',
   'count(*) FILTER (WHERE (code = #) IS TRUE)', 'count(*) FILTER (WHERE code IS NOT DISTINCT FROM #)', 'sum(CASE WHEN code <> # THEN 0 ELSE qty END)',
+  'sum(CASE WHEN code = # OR code = # + 1 THEN qty END)', 'sum(CASE WHEN code = # THEN qty WHEN code = # + 1 THEN k END)',
   'count(DISTINCT CASE WHEN code = # THEN k END)', 'count(*) FILTER (WHERE to_jsonb(code) ->> 0 = ''#'')']) cell;
+
+-- Distinct values, counted by hash, or by a sort when they are too many.  Equal values may differ in their bytes.
+SELECT value, spelled(format('count(DISTINCT CASE WHEN code = # THEN %1$s ELSE %2$s END), count(DISTINCT %1$s)', value, otherwise),
+                      'facts GROUP BY ROLLUP (g)', '{forced, small, small parallel}', 4)
+FROM (VALUES ('id', '7'), ('note', 'NULL'), ('colour COLLATE case_blind', '''RED'''), ('round(price, id % 3 + 2)', '0'), ('qty * (-1) ^ id::float8', 'NULL'),
+             ('ARRAY[qty]', 'NULL'), ('qty::bit(3)', 'NULL')) v (value, otherwise);
 
 -- A list with a NULL, or with nothing, does not follow its subject.
 SELECT cell, spelled(cell) FROM unnest(ARRAY[

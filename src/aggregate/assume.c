@@ -223,4 +223,3 @@ sfopt_leading_test(Expr *expr, List **pivots)
 	}
 	return NULL;
 }
-

@@ -231,6 +231,23 @@ choose_for_direct(SfoptCall *call, const SfoptDirect *direct, bool fixed_params)
 	call->kernel = sfopt_kernel_class(&call->spec);
 }
 
+static void
+choose_for_distinct_count(SfoptCall *call)
+{
+	Oid type;
+
+	if (call->aggref->aggfnoid != F_COUNT_ANY || call->aggref->aggorder != NIL)
+		return;
+
+	/* Comparing the fields of a row may fail, but stock does not try that with only one. */
+	type = getBaseType(call->spec.type);
+	if (type_is_rowtype(type) || type_is_array(type) || lacks_collation(linitial(call->args)))
+		return;
+	call->kernel = &sfopt_distinct_count_kernel;
+	call->spec.type = type;
+	call->spec.collation = exprCollation(linitial(call->args));
+}
+
 /* fixed_params says that a subquery's result cannot change during the query. */
 SfoptCall *
 sfopt_call_create(Aggref *aggref, bool fixed_params)
@@ -257,6 +274,7 @@ sfopt_call_create(Aggref *aggref, bool fixed_params)
 	{
 		call->spec.operation = aggref->aggdistinct != NIL ? SFOPT_OP_DISTINCT : SFOPT_OP_OTHER;
 		call->kernel = &sfopt_deferred_kernel;
+		choose_for_distinct_count(call);
 		return call;
 	}
 

@@ -43,12 +43,11 @@ struct SfoptCall
 	List *arrays;
 	List *ranges;
 	bool matches_null;
-	const SfoptCall *within; /* a member of the pivot's parent */
-	Const *otherwise;		 /* the argument for all other rows, or NULL if they do not count */
-	bool skips_null_subject; /* "all other rows" leaves out those with a NULL subject */
-	Expr *otherwise_filter; /* it leaves out those that fail this, too */
+	const SfoptCall *within;	 /* a member of the pivot's parent */
+	Const *otherwise;			 /* the argument for all other rows, or NULL if they do not count */
+	bool skips_null_subject;	 /* "all other rows" leaves out those with a NULL subject */
+	Expr *otherwise_filter;		 /* it leaves out those that fail this, too */
 	const SfoptCall *background; /* has no pivot, and its state is added to this call's */
-	bool is_simplified; /* the filter and arguments no longer hold the test */
 };
 
 extern SfoptCall *sfopt_call_create(Aggref *aggref, bool fixed_params);

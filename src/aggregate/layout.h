@@ -48,7 +48,7 @@ typedef struct SfoptLayout
 	List *feeds;
 	List *routers;
 	List *plain_cells;
-	List *pivot_cells; /* by bit */
+	List *pivot_cells;	/* by bit */
 	List *shared_cells; /* the plain cells that several results use */
 	int max_args;
 

@@ -158,7 +158,7 @@ add_call_costs(PlannerInfo *root, const SfoptCall *call, SfoptOffer *offer)
 	double group_size = reach * Max(1, list_length(root->parse->groupingSets)) * offer->input->cheapest_total_path->rows / offer->groups;
 	double operators = KERNEL_COST;
 
-	if (call->kernel == &sfopt_values_kernel)
+	if (call->kernel == &sfopt_values_kernel || call->kernel == &sfopt_distinct_count_kernel)
 		operators = VALUES_KERNEL_COST;
 	else if (call->kernel->is_stock)
 		operators = call->kernel == &sfopt_deferred_kernel ? DEFERRED_KERNEL_COST : STOCK_KERNEL_COST;

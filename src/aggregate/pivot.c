@@ -32,6 +32,9 @@
 #define MIN_OTHER_CALLS 2
 #define MIN_INNER_CONSTANTS 3
 
+/* Simplifying takes time in proportion to the square of this. */
+#define MAX_SIMPLIFIED_TESTS 8
+
 #define CONSTANT_HASH_BITS 4096
 
 static Expr *
@@ -109,13 +112,37 @@ add_test(SfoptCall *member, const SfoptTest *test)
 	}
 }
 
+/* Every row that arrives passes one of the tests.  If it does not matter which, none has to be made again. */
+static void
+simplify_for_hits(SfoptCall *member, List *tests, List **pivots)
+{
+	SfoptAssumption hit = {.pivots = pivots, .pivot = member->pivot, .outcome = (Const *) makeBoolConst(true, false)};
+	List *common = NIL;
+	ListCell *cell;
+
+	if (list_length(tests) > MAX_SIMPLIFIED_TESTS)
+		return;
+	foreach(cell, tests)
+	{
+		List *parts;
+
+		hit.only = lfirst(cell);
+		parts = list_make2(sfopt_assume(member->filter, true, &hit), sfopt_assume(first_argument(member), false, &hit));
+		if (common != NIL && !equal(common, parts))
+			return;
+		common = parts;
+	}
+	member->filter = sfopt_is_boolean(linitial(common), true) ? NULL : linitial(common);
+	if (member->args != NIL)
+		member->args = lcons(lsecond(common), list_copy_tail(member->args, 1));
+}
+
 /* Returns the call as a member of the pivot, or NULL if it cannot be one. */
 static SfoptCall *
 join_pivot(const SfoptCall *call, SfoptPivot *pivot, List **pivots)
 {
 	SfoptAssumption miss = {.pivots = pivots, .pivot = pivot, .outcome = (Const *) makeBoolConst(false, false)};
 	SfoptAssumption unknown = {.pivots = pivots, .pivot = pivot, .outcome = (Const *) makeBoolConst(false, true)};
-	SfoptAssumption hit = {.pivots = pivots, .pivot = pivot, .outcome = (Const *) makeBoolConst(true, false)};
 	Expr *on_miss = effect_of_row(call, &miss);
 	Expr *on_unknown = effect_of_row(call, &unknown);
 	bool nulls_differ = !equal(on_miss, on_unknown);
@@ -131,11 +158,11 @@ join_pivot(const SfoptCall *call, SfoptPivot *pivot, List **pivots)
 	member->within = call->pivot != NULL ? sfopt_copy_call(call) : NULL;
 	member->values = member->arrays = member->ranges = NIL;
 	member->otherwise = sfopt_is_null(on_miss) ? NULL : (Const *) on_miss;
-	member->skips_null_subject = nulls_differ && on_unknown != NULL && sfopt_is_null(on_unknown);
+	member->skips_null_subject = nulls_differ && call->pivot == NULL && on_unknown != NULL && sfopt_is_null(on_unknown);
 	member->matches_null = nulls_differ && !member->skips_null_subject;
 
 	/* A row must come to the same whichever of two pivots it misses. */
-	if (call->pivot != NULL && (nulls_differ || !equal(member->otherwise, call->otherwise)))
+	if (call->pivot != NULL && !equal(member->otherwise, call->otherwise))
 		return NULL;
 	foreach(cell, tests)
 	{
@@ -144,18 +171,18 @@ join_pivot(const SfoptCall *call, SfoptPivot *pivot, List **pivots)
 		add_test(member, lfirst(cell));
 	}
 
-	/* A lone test is known to hold for every row that arrives. */
-	member->is_simplified = list_length(tests) == 1 && !member->matches_null;
-	if (member->is_simplified)
-	{
-		hit.only = linitial(tests);
-		member->filter = sfopt_assume(call->filter, true, &hit);
-		if (sfopt_is_boolean(member->filter, true))
-			member->filter = NULL;
-		if (call->args != NIL)
-			member->args = lcons(sfopt_assume(linitial(call->args), false, &hit), list_copy_tail(call->args, 1));
-	}
+	if (!member->matches_null)
+		simplify_for_hits(member, tests, pivots);
 	return member;
+}
+
+static bool
+is_taken(const SfoptPivot *pivot, const SfoptCall *call)
+{
+	for (; call != NULL && call->pivot != NULL; call = call->within)
+		if (call->pivot->equality == pivot->equality && equal(sfopt_strip_relabel(call->pivot->subject), sfopt_strip_relabel(pivot->subject)))
+			return true;
+	return false;
 }
 
 /* Of the pivots that a call can join, the one with the most constants spares the most rows. */
@@ -175,7 +202,7 @@ join_best_pivot(const SfoptCall *call, List *tests, List **pivots)
 		bool is_evaluated = pivot->always_evaluated || (leading != NULL && leading->pivot == pivot);
 		SfoptCall *member;
 
-		if (!is_evaluated || list_member_ptr(tried, pivot) ||
+		if (!is_evaluated || is_taken(pivot, call) || list_member_ptr(tried, pivot) ||
 			(best != NULL && bms_num_members(pivot->constants_seen) <= bms_num_members(best->pivot->constants_seen)))
 			continue;
 		tried = lappend(tried, pivot);
@@ -236,7 +263,7 @@ assign_pivots(List *calls, SfoptPivot *parent)
 			if (member == NULL || member->pivot != pivot)
 				continue;
 			*(SfoptCall *) lfirst(cell) = *member;
-			if (member->is_simplified && !member->skips_null_subject)
+			if (!member->skips_null_subject)
 				inner = lappend(inner, lfirst(cell));
 		}
 		chosen = list_concat(lappend(chosen, pivot), assign_pivots(inner, pivot));

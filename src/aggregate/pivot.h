@@ -24,7 +24,7 @@ struct SfoptPivot
 	Expr *subject;
 	Oid equality; /* between two values of the subject's type; none if the tests are ranges */
 	Oid collation;
-	List *bounds; /* of those ranges */
+	List *bounds;			  /* of those ranges */
 	const SfoptPivot *parent; /* if set, only rows that pass a test of that one come here */
 	int ncalls;
 

@@ -26,8 +26,8 @@ typedef struct SfoptTest
 /* What to take for granted while simplifying an expression. */
 typedef struct SfoptAssumption
 {
-	List **pivots;	   /* all that are known */
-	SfoptPivot *pivot; /* whose tests have the outcome; NULL to only list the tests */
+	List **pivots;		   /* all that are known */
+	SfoptPivot *pivot;	   /* whose tests have the outcome; NULL to only list the tests */
 	const SfoptTest *only; /* if set, the one test that has it */
 	Const *outcome;
 	List *tests;  /* out: those that were met */

@@ -54,7 +54,7 @@ struct SfoptKeyColumn
 	Oid collation;
 	FmgrInfo hash;
 	FmgrInfo equal;
-	Datum *values; /* the indirect values of the batch, detoasted */
+	Datum *values;	  /* the indirect values of the batch, detoasted */
 	KnownHash *known; /* for strings whose hash is costly */
 };
 

@@ -134,6 +134,7 @@ extern const SfoptKernelClass sfopt_first_kernel;
 extern const SfoptKernelClass sfopt_best_kernel;
 extern const SfoptKernelClass sfopt_top_kernel;
 extern const SfoptKernelClass sfopt_values_kernel;
+extern const SfoptKernelClass sfopt_distinct_count_kernel;
 extern const SfoptKernelClass sfopt_buckets_kernel;
 extern const SfoptKernelClass sfopt_stock_kernel;
 extern const SfoptKernelClass sfopt_deferred_kernel;

@@ -1,10 +1,10 @@
 /*
  * values.c
- *	  The kernel that keeps all values of a group, for percentiles and modes.
+ *	  The kernel that keeps all values of a group, for percentiles, modes and count(DISTINCT).
  *
  * Percentiles are selected: by radix if all values are words, else by
- * comparison.  Modes are counted in a hash table.  Only a group that is too
- * large for those two is sorted.
+ * comparison.  Modes and distinct values are counted in a hash table.  Only a
+ * group that is too large for those two is sorted.
  */
 #include "postgres.h"
 
@@ -22,6 +22,9 @@
 #include "group/table.h"
 #include "kernel/radix_select.h"
 #include "kernel/values.h"
+
+/* A query may have many kernels, so each keeps only a small hash table between groups. */
+#define KEPT_COUNTER_BYTES ((Size) 128 * 1024)
 
 /* Reads a state's values a block at a time, in memory that is reset for each. */
 typedef struct Replay
@@ -187,6 +190,7 @@ typedef struct Commonest
 	bool descending;
 	int64 count;
 	Datum value;
+	int64 distinct; /* values seen */
 } Commonest;
 
 /* Of equally common values, the first in the requested order wins. */
@@ -207,31 +211,40 @@ get_counter(SfoptKernel *kernel)
 	equality = get_equality_op_for_ordering_op(values->order, NULL);
 	if (op_hashjoinable(equality, kernel->spec.type))
 	{
-		MemoryContext caller = MemoryContextSwitchTo(values->memory);
+		MemoryContext memory = AllocSetContextCreate(values->memory, "sfopt counter", ALLOCSET_DEFAULT_SIZES);
+		MemoryContext caller = MemoryContextSwitchTo(memory);
 		SfoptKeys *keys = sfopt_keys_create(1);
 
 		sfopt_keys_add(keys, kernel->spec.type, equality, kernel->spec.collation);
 		values->counter = sfopt_table_create(keys, sizeof(int64), sizeof(int64),
-											 AllocSetContextCreate(values->memory, "sfopt mode", ALLOCSET_DEFAULT_SIZES));
+											 AllocSetContextCreate(memory, "sfopt counted values", ALLOCSET_SMALL_SIZES));
 		MemoryContextSwitchTo(caller);
 	}
 	return values->counter;
 }
 
-/* Returns false if the values cannot be hashed, or too many differ. */
-static bool
-mode_by_counting(SfoptKernel *kernel, void *state, Commonest *mode)
+static void
+trim_counter(SfoptValues *values)
 {
-	SfoptValues *values = kernel->data;
+	if (values->counter == NULL || MemoryContextMemAllocated(values->counter->array_memory, true) <= KEPT_COUNTER_BYTES)
+		return;
+	MemoryContextDelete(values->counter->array_memory);
+	values->counter = NULL;
+}
+
+/* Returns a table of each value's count, or NULL if the values cannot be hashed or too many differ. */
+static SfoptTable *
+count_values(SfoptKernel *kernel, void *state)
+{
 	SfoptTable *table = get_counter(kernel);
 	Size budget = kernel->host->finish_budget / 2;
 	bool fits = true;
 	Replay replay;
 
 	if (table == NULL)
-		return false;
+		return NULL;
 	MemoryContextReset(table->value_memory);
-	sfopt_table_reset(table, sfopt_table_groups_within(table, budget), 0);
+	sfopt_table_reset(table, sfopt_table_groups_within(table, budget), (double) Min(sfopt_collection_size(state) / sizeof(int64), SFOPT_BATCH_ROWS));
 	begin_replay(&replay, kernel, state);
 	while (fits && replay_block(&replay))
 	{
@@ -247,19 +260,22 @@ mode_by_counting(SfoptKernel *kernel, void *state, Commonest *mode)
 		MemoryContextSwitchTo(caller);
 	}
 	MemoryContextDelete(replay.memory);
+	return fits ? table : NULL;
+}
 
-	for (uint32 group = 0; fits && group < table->ngroups; group++)
+static void
+mode_from_counts(SfoptValues *values, const SfoptTable *table, Commonest *mode)
+{
+	for (uint32 group = 0; group < table->ngroups; group++)
 	{
 		int64 count = *(int64 *) sfopt_table_state(table, group);
 		bool isnull;
 		Datum value = sfopt_keys_decode(table->keys, sfopt_table_key(table, group), 0, &isnull);
 
 		if (improves_mode(values, mode, value, count))
-			*mode = (Commonest){mode->descending, count, value};
+			*mode = (Commonest){mode->descending, count, value, 0};
 	}
-	if (mode->count > 0)
-		mode->value = datumCopy(mode->value, values->by_value, values->length);
-	return fits;
+	mode->value = datumCopy(mode->value, values->by_value, values->length);
 }
 
 static void
@@ -283,8 +299,9 @@ mode_by_sorting(SfoptKernel *kernel, void *state, Commonest *mode)
 		if (improves_mode(values, mode, run, count))
 		{
 			loser = mode->value;
-			*mode = (Commonest){mode->descending, count, run};
+			*mode = (Commonest){mode->descending, count, run, mode->distinct};
 		}
+		mode->distinct++;
 		if (!values->by_value && loser != 0)
 			pfree(DatumGetPointer(loser));
 		run = next;
@@ -297,11 +314,34 @@ Datum
 sfopt_values_mode(SfoptKernel *kernel, void *state, bool descending, bool *isnull)
 {
 	Commonest mode = {.descending = descending};
+	SfoptTable *table;
 
-	if (((SfoptCollection *) state)->last != NULL && !mode_by_counting(kernel, state, &mode))
+	*isnull = ((SfoptCollection *) state)->last == NULL;
+	if (*isnull)
+		return 0;
+	if ((table = count_values(kernel, state)) != NULL)
+		mode_from_counts(kernel->data, table, &mode);
+	else
 		mode_by_sorting(kernel, state, &mode);
-	*isnull = mode.count == 0;
+	trim_counter(kernel->data);
 	return mode.value;
+}
+
+static Datum
+distinct_count_finish(SfoptKernel *kernel, void *state, bool *isnull)
+{
+	Commonest mode = {0};
+	SfoptTable *table;
+
+	*isnull = false;
+	if (((SfoptCollection *) state)->last == NULL)
+		return Int64GetDatum(0);
+	if ((table = count_values(kernel, state)) != NULL)
+		mode.distinct = table->ngroups;
+	else
+		mode_by_sorting(kernel, state, &mode);
+	trim_counter(kernel->data);
+	return Int64GetDatum(mode.distinct);
 }
 
 /* percentile_cont's arithmetic for float8 and interval, step for step, so that it rounds and overflows alike. */
@@ -367,4 +407,15 @@ const SfoptKernelClass sfopt_values_kernel = {
 	.finish = sfopt_median_finish,
 	.count = values_count,
 	.select = values_select,
+};
+
+const SfoptKernelClass sfopt_distinct_count_kernel = {
+	.state_size = sizeof(SfoptCollection),
+	.prepare = values_prepare,
+	.add = sfopt_values_add,
+	.repetition = sfopt_repeat_once,
+	.save = sfopt_values_save,
+	.merge = sfopt_values_merge,
+	.shed = sfopt_collection_shed,
+	.finish = distinct_count_finish,
 };

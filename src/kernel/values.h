@@ -26,7 +26,7 @@ typedef struct SfoptValues
 	bool by_value;
 	Oid order;
 	SortSupportData support;
-	struct SfoptTable *counter; /* for modes; made on first use */
+	struct SfoptTable *counter; /* made when needed */
 	MemoryContext memory;
 } SfoptValues;
 
