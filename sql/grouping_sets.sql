@@ -26,7 +26,6 @@ SELECT compare('SELECT id, count(*) FROM facts GROUP BY ROLLUP (id) HAVING id IS
 SELECT compare('SELECT g, (SELECT grouping(f.g) + count(*) FROM ev WHERE k = f.g) FROM facts f GROUP BY ROLLUP (g)', '{forced}', show => true);
 SELECT compare('SELECT d.g, name, code, count(*) FROM dims d LEFT JOIN facts USING (g) GROUP BY d.g, ROLLUP (code)', '{forced, small}');
 SELECT compare('SELECT name, one, sum(qty) FROM facts LEFT JOIN (SELECT *, 1 AS one FROM dims) d USING (g) GROUP BY CUBE (name, one)');
-SELECT compare('SELECT x, y, count(*) FROM (SELECT g AS x, g AS y FROM facts) s GROUP BY CUBE (x, y)');
 SELECT compare('SELECT g, grouping(g, code) FROM facts WHERE code = 1 GROUP BY g, code');
 
 -- Nodes above, and rescans.
@@ -36,6 +35,7 @@ SELECT compare('SELECT DISTINCT g, generate_series(1, g) FROM facts GROUP BY CUB
 SELECT compare('SELECT * FROM dims d, LATERAL (SELECT code, sum(qty) FROM facts WHERE g = d.g GROUP BY ROLLUP (code)) s (c, total), (SELECT 1) o WHERE total > 0', '{forced, small}');
 
 -- Keys that only their position tells apart get the answer that stock gives.
+SELECT compare('SELECT x, y, count(*) FROM (SELECT g AS x, g AS y FROM facts) s GROUP BY CUBE (x, y)') !~ 'MISMATCH';
 SELECT compare('SELECT g, g, count(*) FROM facts GROUP BY GROUPING SETS ((1), (2))') !~ 'MISMATCH';
 SELECT compare('SELECT 5 AS c, g, count(*) FROM facts GROUP BY CUBE (c, g)') !~ 'MISMATCH';
 
