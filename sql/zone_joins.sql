@@ -84,6 +84,12 @@ SELECT joins('SELECT t.id FROM rare r JOIN t ON t.id BETWEEN r.id AND r.id + 15'
   'SELECT t.id FROM t JOIN (SELECT id FROM dim ORDER BY id LIMIT 2) d USING (id)',
   'SELECT s.id FROM rare r, LATERAL (SELECT id FROM t WHERE t.name LIKE left(r.name, 4) || ''%'' OFFSET 0) s');
 \set ECHO all
+-- The table that gives the keys, through an index, is also the outer side of the loop.
+BEGIN;
+SET LOCAL enable_seqscan = off;
+SELECT prune('SELECT d.id, t.id FROM dim d LEFT JOIN t ON t.id = d.id WHERE d.id = 150'),
+       prune('SELECT d.id, t.id FROM dim d LEFT JOIN (t JOIN dim e ON e.id = t.gappy) ON t.id = d.id WHERE d.id < 160');
+COMMIT;
 RESET enable_hashjoin;
 RESET enable_mergejoin;
 SET enable_partitionwise_join = on;

@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -184,4 +185,49 @@ sfopt_find_join_keys(PlannerInfo *root, const SfoptZoneJoin *join, const SfoptPr
 		found = lappend(found, memcpy(palloc(sizeof(keys)), &keys, sizeof(keys)));
 	}
 	return found;
+}
+
+static Plan *
+hide_outer_tables(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses, List *children)
+{
+	path->custom_private = list_make1(root->curOuterRels);
+	root->curOuterRels = NULL;
+	return (Plan *) makeNode(CustomScan);
+}
+
+/*
+ * The children of a zone scan's path, for some SfoptJoinKeys.  If a nested loop has their
+ * table on its outer side, the server would turn the columns in their index conditions
+ * into its parameters.  So they follow a dummy child, which hides the loop from them.
+ */
+List *
+sfopt_join_key_paths(RelOptInfo *rel, List *join_keys)
+{
+	static const CustomPathMethods methods = {.CustomName = "SfoptJoinKeys", .PlanCustomPath = hide_outer_tables};
+	CustomPath *dummy;
+	List *paths;
+	ListCell *cell;
+
+	if (join_keys == NIL)
+		return NIL;
+	dummy = makeNode(CustomPath);
+	dummy->path.pathtype = T_CustomScan;
+	dummy->path.parent = rel;
+	dummy->path.pathtarget = create_empty_pathtarget();
+	dummy->methods = &methods;
+
+	paths = list_make1(dummy);
+	foreach(cell, join_keys)
+		paths = lappend(paths, ((SfoptJoinKeys *) lfirst(cell))->path);
+	return paths;
+}
+
+/* Takes the plans made of those paths, undoes what the dummy did, and returns the others. */
+List *
+sfopt_join_key_plans(PlannerInfo *root, List *paths, List *plans)
+{
+	if (paths == NIL)
+		return NIL;
+	root->curOuterRels = linitial(linitial_node(CustomPath, paths)->custom_private);
+	return list_delete_first(plans);
 }

@@ -26,5 +26,7 @@ typedef struct SfoptJoinKeys
 
 extern List *sfopt_find_zone_joins(PlannerInfo *root, RelOptInfo *rel, const SfoptPredicate *predicate);
 extern List *sfopt_find_join_keys(PlannerInfo *root, const SfoptZoneJoin *join, const SfoptPredicate *predicate);
+extern List *sfopt_join_key_paths(RelOptInfo *rel, List *join_keys);
+extern List *sfopt_join_key_plans(PlannerInfo *root, List *paths, List *plans);
 
 #endif

@@ -91,7 +91,7 @@ create_plan_for_path(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List 
 	scan->flags = path->flags;
 	scan->scan.scanrelid = rel->relid;
 	scan->scan.plan.targetlist = tlist;
-	scan->custom_plans = children;
+	scan->custom_plans = sfopt_join_key_plans(root, path->custom_paths, children);
 	scan->custom_exprs = list_nth(path->custom_private, PATH_EXPRS);
 	scan->custom_private = lappend(list_copy(list_nth(path->custom_private, PATH_PLAN_PRIVATE)), barred);
 	return &scan->scan.plan;
@@ -172,13 +172,13 @@ create_path(const Option *option, const Scheme *scheme)
 	{
 		const SfoptJoinKeys *keys = lfirst(cell);
 
-		custom->custom_paths = lappend(custom->custom_paths, keys->path);
 		exprs = lappend(exprs, keys->clause);
 		path->parallel_safe &= keys->path->parallel_safe;
 	}
 	cost_path(option, scheme, path);
 
 	custom->methods = &path_methods;
+	custom->custom_paths = sfopt_join_key_paths(rel, scheme->join_keys);
 	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	custom->custom_private = list_make2(exprs, list_make3(list_make1_oid(RelationGetRelid(option->predicate->map->index)),
 														  makeInteger((int) Min(scheme->estimate.scanned * rel->pages, PG_INT32_MAX)), NIL));
