@@ -26,7 +26,7 @@
 /* Planning and starting a node takes about as long as this many operator calls. */
 #define STARTUP_OPERATORS 1500
 
-/* The cost of a Gather is set for stock nodes, which have more to gain from workers. */
+/* The cost of a Gather is set for stock nodes, which have more to gain from workers than the heap reader. */
 #define EXTRA_PARALLEL_SETUPS 1.0
 
 /* As the server reckons it: the leader helps less the more workers it serves. */
@@ -124,9 +124,10 @@ create_path(PlannerInfo *root, const SfoptOffer *offer, Path *input, double shar
 	double pages = 0;
 	Cost saving = 0;
 	Cost per_input_row = offer->cost_per_input_row;
+	bool reads_heap = cost_heap_reader(root, input, &pages, &saving);
 	QualCost quals;
 
-	if (!cost_heap_reader(root, input, &pages, &saving))
+	if (!reads_heap)
 		per_input_row += cpu_operator_cost * (0.75 + 0.1 * list_length(input->pathtarget->exprs));
 	cost_qual_eval(&quals, offer->quals, root);
 
@@ -139,7 +140,7 @@ create_path(PlannerInfo *root, const SfoptOffer *offer, Path *input, double shar
 	path->rows = clamp_row_est(offer->rows * share);
 	path->startup_cost = input->total_cost - Min(saving, 0.9 * input->total_cost) + input->rows * per_input_row +
 						 STARTUP_OPERATORS * cpu_operator_cost + quals.startup + offer->target->cost.startup;
-	if (partial)
+	if (partial && reads_heap)
 		path->startup_cost += EXTRA_PARALLEL_SETUPS * parallel_setup_cost;
 	path->total_cost = path->startup_cost + Min(path->rows, pages * share) * offer->cost_per_output_page +
 					   path->rows * (offer->cost_per_output_row + quals.per_tuple + offer->target->cost.per_tuple);
