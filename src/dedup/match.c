@@ -37,6 +37,21 @@ sfopt_input_with_paths(const RelOptInfo *input, Path *path, Path *partial_path)
 	return copy;
 }
 
+/*
+ * The planner takes several keys to be correlated.  If they are not, and few
+ * rows are pruned, then a sort above the node leaves it with nothing gained.
+ */
+static double
+most_groups(PlannerInfo *root, const SfoptOffer *offer)
+{
+	double groups = 1;
+	ListCell *cell;
+
+	foreach(cell, offer->keys)
+		groups *= sfopt_estimate_groups(root, offer->input, list_make1(lfirst(cell)));
+	return groups;
+}
+
 /* Completes an offer that has its relations, target, keys and order. */
 SfoptReason
 sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *bound)
@@ -54,7 +69,7 @@ sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *b
 	offer->exprs = list_make1(bound->value);
 	offer->feature_items = list_make2(makeInteger((int) bound->function), makeBoolean(bound->exclusive));
 	offer->groups = sfopt_estimate_groups(root, offer->input, offer->keys);
-	offer->rows = Min(input_rows, offer->groups * (double) bound->limit);
+	offer->rows = Min(input_rows, (offer->wrap != NULL ? most_groups(root, offer) : offer->groups) * (double) bound->limit);
 	offer->cost_per_input_row = cpu_operator_cost * (1 + 0.5 * (list_length(offer->keys) + list_length(offer->order)));
 	offer->cost_per_output_row = cpu_tuple_cost;
 	offer->cost_per_output_page = seq_page_cost / 4;
