@@ -421,6 +421,7 @@ choose_operand(Node *operand, Combination *combination)
 	if (IsA(operand, List))
 		return expression_tree_mutator(operand, choose_operand, combination);
 	values = list_nth(combination->operands, combination->next++);
+	Assert(values != NIL && values->length > 0);
 	digit = combination->remaining % list_length(values);
 	combination->remaining /= list_length(values);
 	return list_nth(values, digit);

@@ -63,6 +63,7 @@ set_null_key(ScanKey key, int column, bool isnull)
 static Datum
 entry_value(const SkipScan *skip, IndexTuple entry, int column, bool *isnull)
 {
+	Assert(entry != NULL);
 	return index_getattr(entry, column + 1, RelationGetDescr(skip->index), isnull);
 }
 
