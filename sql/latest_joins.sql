@@ -141,6 +141,20 @@ SELECT declined(format('WITH s AS %s (SELECT g, id, 6 / (g - 2) AS risky FROM t)
                         SELECT (SELECT %s FROM s WHERE s.g = d.g ORDER BY id LIMIT 1) %s FROM dims d WHERE g <> 2', how, output, again))
 FROM (VALUES ('', 'risky', ''), ('', 'id', ''), ('NOT MATERIALIZED', 'risky', ', (SELECT count(*) FROM s)')) s (how, output, again);
 
+-- Partitions, a view of the max, a key that determines other columns, recursion, and a lookup within a lookup.
+CREATE TABLE parted (LIKE t) PARTITION BY HASH (id);
+CREATE TABLE part0 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE part1 PARTITION OF parted FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+INSERT INTO parted TABLE t;
+CREATE VIEW newest AS SELECT k, max(ts) AS ts FROM t GROUP BY k;
+SELECT try($$SELECT a FROM parted a LEFT JOIN parted b ON b.k = a.k AND (b.ts, b.id) > (a.ts, a.id) WHERE b.id IS NULL$$);
+SELECT try($$SELECT t.id, t.name, count(*) FROM t JOIN newest USING (k, ts) GROUP BY t.id$$);
+SELECT try($$WITH RECURSIVE r (n) AS (SELECT 1 UNION SELECT (SELECT id FROM t WHERE t.k = r.n ORDER BY id LIMIT 1) FROM r) TABLE r$$);
+SELECT try($$SELECT (SELECT (SELECT id FROM t WHERE t.k = u.k AND t.g = d.g ORDER BY n, id LIMIT 1) FROM t u WHERE u.id = d.g) FROM dims d$$);
+SELECT try($$SELECT d.g, s.* FROM dims d LEFT JOIN (SELECT g, (SELECT max(ts) FROM t WHERE t.k = e.g) FROM dims e) s ON s.g = d.g + 1$$);
+SELECT try($$SELECT a.g, r.* FROM dims a LEFT JOIN (dims b LEFT JOIN LATERAL (SELECT id, a.g AS outer_g FROM t WHERE t.g = b.g AND t.k = a.g
+                                                                              ORDER BY id LIMIT 2) r ON true) ON b.g >= a.g$$);
+
 -- A parameter as the limit, and a plan that relies on a constraint.
 PREPARE top (int) AS SELECT id FROM dims d, LATERAL (SELECT id FROM t WHERE t.g = d.g ORDER BY id LIMIT $1) r;
 SELECT try('EXECUTE top(2)'), compare('EXECUTE top(NULL)', '{forced}');
