@@ -67,7 +67,8 @@ BEGIN
            'ALTER TABLE source RENAME TO t; DELETE FROM t WHERE id % 9 = 0; UPDATE t SET id = id WHERE id % 5 = 0;',
            'CREATE TABLE t (LIKE source) PARTITION BY RANGE (id); CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (1) TO (' || size / 3 + 2 || ');
             CREATE TABLE t2 PARTITION OF t DEFAULT; INSERT INTO t TABLE source;') ||
-    one_of('', '', '', ' CREATE INDEX ON t (c1, c2 DESC, id); CREATE INDEX ON t (c2, id);', ' ALTER TABLE t ADD PRIMARY KEY (id);',
+    one_of('', '', ' CREATE INDEX ON t (c1, c2 DESC, id); CREATE INDEX ON t (c2, id);', ' CREATE INDEX ON t (c1 DESC NULLS LAST, c2 NULLS FIRST);',
+           ' ALTER TABLE t ADD PRIMARY KEY (id);',
            ' CREATE INDEX ON t USING zonemap (id, c1, c2, c3, c4, c5, c6, c7) WITH (pages_per_zone = 1);') || E'\nANALYZE t;\n';
 END $$;
 
@@ -110,6 +111,11 @@ DECLARE
   sort text := array_to_string(sort_keys(below(4)) || CASE WHEN rank !~ 'rank' THEN ARRAY[one_of('id', 'id DESC')] END, ', ');
   outputs text := one_of('t.*', 'id', 'id, ' || (any_column()).name);
 BEGIN
+  -- The columns that a B-tree may have in order.
+  IF chance(0.3) THEN
+    keys := 'c1';
+    sort := 'c2' || one_of('', ' DESC', ' NULLS FIRST', ' DESC NULLS LAST') || CASE WHEN rank !~ 'rank' THEN one_of(', id', ', id DESC') ELSE '' END;
+  END IF;
   IF rank = 'distinct on' THEN
     RETURN format('SELECT DISTINCT ON (%s) %s FROM %s ORDER BY %1$s, %4$s', keys, outputs, source(), sort);
   END IF;
@@ -276,35 +282,49 @@ BEGIN
     CASE WHEN chance(0.2) THEN 'HAVING ' || percentile(shared, true) END);
 END $$;
 
+CREATE TYPE trial AS (family text, query text, mode text, work_mem text, stock outcome, ours outcome);
+
+CREATE FUNCTION new_trial(size int) RETURNS trial LANGUAGE plpgsql AS $$
+DECLARE t trial;
+BEGIN
+  t.family := one_of('dedup', 'bound', 'latest', 'latest', 'pivot', 'pivot', 'percentile', 'threshold');
+  t.query := CASE t.family WHEN 'dedup' THEN dedup_query() WHEN 'bound' THEN bound_query() WHEN 'latest' THEN latest_query(size)
+                           WHEN 'pivot' THEN pivot_query() ELSE percentile_query(t.family = 'threshold') END;
+  t.mode := one_of('forced', 'forced', 'forced', 'small', 'small', 'small', 'parallel', 'small parallel', 'no workers');
+  t.work_mem := one_of('100kB', '300kB', '1MB', '4MB');
+  RETURN t;
+END $$;
+
 -- Makes one table, of one of the sizes, and runs each query on it under random settings.
+-- A run discards all cached plans, so writing, running and judging have a loop each.
 CREATE FUNCTION trials(seed int, queries int, sizes text[] DEFAULT '{30, 200, 700, 2500, 2500, 5000}')
 RETURNS TABLE (family text, rows int, nodes text[], ran bool, spilled bool, workers bool, pivoted bool, counted bool, reproducer text)
 LANGUAGE plpgsql SET sfopt.enabled = off SET client_min_messages = warning SET work_mem = '4MB' AS $$
 DECLARE
   size int;
   script text;
-  query text;
-  mode text;
-  ours outcome;
+  t trial;
+  finished trial[];
 BEGIN
   PERFORM setseed(seed / 2147483647.0);
   size := one_of(VARIADIC sizes);
   script := table_script(size);
   EXECUTE script;
-  FOR i IN 1..queries LOOP
-    family := one_of('dedup', 'bound', 'latest', 'latest', 'pivot', 'pivot', 'percentile', 'threshold');
-    query := CASE family WHEN 'dedup' THEN dedup_query() WHEN 'bound' THEN bound_query() WHEN 'latest' THEN latest_query(size)
-                         WHEN 'pivot' THEN pivot_query() ELSE percentile_query(family = 'threshold') END;
-    mode := one_of('forced', 'forced', 'small', 'small', 'parallel', 'small parallel', 'no workers');
-    PERFORM set_config('work_mem', one_of('100kB', '300kB', '1MB', '4MB'), true);
-    ours := run(query, mode);
-    rows := coalesce(cardinality(ours.rows), 0);
-    nodes := ARRAY(SELECT DISTINCT node ->> 'Custom Plan Provider' FROM nodes(ours.plan));
+  FOREACH t IN ARRAY ARRAY(SELECT new_trial(size) FROM generate_series(1, queries)) LOOP
+    PERFORM set_config('work_mem', t.work_mem, true);
+    t.ours := run(t.query, t.mode);
+    t.stock := run(t.query, 'stock');
+    finished := finished || t;
+  END LOOP;
+  FOREACH t IN ARRAY finished LOOP
+    family := t.family;
+    rows := coalesce(cardinality((t.ours).rows), 0);
+    nodes := ARRAY(SELECT DISTINCT node ->> 'Custom Plan Provider' FROM nodes((t.ours).plan));
     SELECT count(*) > 0, bool_or(node -> 'Disk Usage' > '0'), bool_or((node -> 'Parallel Aware')::bool), bool_or(node ? 'Pivot Key'),
            bool_or(node ? 'Percentile Inputs Counted')
-    INTO ran, spilled, workers, pivoted, counted FROM nodes(ours.plan) WHERE label <> 'HeapScan';
-    reproducer := format('-- Table seed %s: ', seed) || difference(run(query, 'stock'), ours, false) ||
-                  format(E'\n%sSET work_mem = %L;\nSELECT compare($q$%s$q$, ''{%s}'');', script, current_setting('work_mem'), query, mode);
+    INTO ran, spilled, workers, pivoted, counted FROM nodes((t.ours).plan) WHERE label <> 'HeapScan';
+    reproducer := format('-- Table seed %s: ', seed) || difference(t.stock, t.ours, false) ||
+                  format(E'\n%sSET work_mem = %L;\nSELECT compare($q$%s$q$, ''{%s}'');', script, t.work_mem, t.query, t.mode);
     RETURN NEXT;
   END LOOP;
 END $$;
