@@ -35,6 +35,8 @@
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #define sfopt_check_permissions(plan) ExecCheckPermissions((plan)->rtable, (plan)->permInfos, true)
+#define sfopt_insert_index_entries(indexes, slot, estate) \
+	ExecInsertIndexTuples(indexes, slot, estate, false, false, NULL, NIL, false)
 #define sfopt_allow_hot_updates(method) ((method)->amsummarizing = true)
 #define sfopt_group_clause(root) ((root)->processed_groupClause)
 #define sfopt_tuples_returned(status) ((status)->counts.tuples_returned)
@@ -53,6 +55,10 @@ sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
 }
 #else
 #define sfopt_check_permissions(plan) ExecCheckRTPerms((plan)->rtable, true)
+#define sfopt_insert_index_entries(indexes, slot, estate) \
+	ExecInsertIndexTuples(indexes, slot, estate, false, false, NULL, NIL)
+#define object_ownercheck(classid, oid, role) pg_class_ownercheck(oid, role)
+#define ItemPointerGetDatum(pointer) PointerGetDatum(pointer)
 #define sfopt_allow_hot_updates(method) ((void) 0)
 #define ExecAggCopyTransValue ExecAggTransReparent
 #define object_aclcheck(classid, oid, role, mode) pg_proc_aclcheck(oid, role, mode)
@@ -79,6 +85,7 @@ sfopt_view_of(const RangeTblEntry *rte)
  */
 #if PG_VERSION_NUM >= 170000
 #include "storage/read_stream.h"
+#define OldSnapshotThresholdActive() false
 #define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
 #define sfopt_run_condition(path) ((path)->runCondition)
 #else

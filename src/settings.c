@@ -48,5 +48,4 @@ sfopt_define_settings(void)
 	for (const SfoptSwitch *option = sfopt_switches; option->name != NULL; option++)
 		DefineCustomBoolVariable(option->name, option->description, NULL, option->variable, *option->variable,
 								 PGC_USERSET, GUC_EXPLAIN, NULL, replan_cached_statements, NULL);
-	MarkGUCPrefixReserved("sfopt");
 }

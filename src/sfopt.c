@@ -5,11 +5,14 @@
 #include "postgres.h"
 
 #include "fmgr.h"
+#include "utils/guc.h"
 
 #include "aggregate/aggregate.h"
 #include "batch/heap_scan.h"
+#include "cluster/cluster.h"
 #include "dedup/dedup.h"
 #include "planner/hooks.h"
+#include "scheduler/scheduler.h"
 #include "settings.h"
 #include "zonemap/zonemap.h"
 
@@ -27,5 +30,8 @@ _PG_init(void)
 	RegisterCustomScanMethods(&sfopt_skip_scan_methods);
 	RegisterCustomScanMethods(&sfopt_aggregate_methods);
 	sfopt_zonemap_init();
+	sfopt_cluster_init();
+	sfopt_scheduler_init();
 	sfopt_install_planner_hooks();
+	MarkGUCPrefixReserved("sfopt");
 }

@@ -6,7 +6,6 @@
 
 #include "access/genam.h"
 #include "access/relation.h"
-#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xlog.h"
 #include "catalog/index.h"
@@ -15,11 +14,10 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rls.h"
 
+#include "access.h"
 #include "zonemap/bloom.h"
 #include "zonemap/insert.h"
 #include "zonemap/method.h"
@@ -49,24 +47,6 @@ typedef struct Checker
 	SfoptZone *entries[SFOPT_ZONE_LEVELS];
 } Checker;
 
-/* Whoever sees bounds sees values. */
-static void
-check_privileges(Relation heap, Relation index)
-{
-	Oid table = RelationGetRelid(heap);
-	Bitmapset *attributes = sfopt_zonemap_attributes(index);
-	bool allowed = true;
-
-	for (int i = -1; (i = bms_next_member(attributes, i)) >= 0;)
-		allowed &= i + FirstLowInvalidHeapAttributeNumber > 0 &&
-				   pg_attribute_aclcheck(table, (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber), GetUserId(), ACL_SELECT) == ACLCHECK_OK;
-	if ((!allowed || attributes == NULL) && pg_class_aclcheck(table, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, RelationGetRelationName(heap));
-	if (check_enable_rls(table, InvalidOid, true) == RLS_ENABLED)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("cannot show zone map \"%s\" to a role that is subject to row security", RelationGetRelationName(index)));
-}
-
 /* Locks the table first, as everybody does. */
 static SfoptZoneMap *
 open_for_caller(Oid oid, Relation *heap)
@@ -83,7 +63,7 @@ open_for_caller(Oid oid, Relation *heap)
 				errhint("Name the index of a partition; pg_partition_tree() lists them."));
 	if (*heap == NULL || !sfopt_is_zonemap(index) || index->rd_index->indrelid != table)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a zone map", RelationGetRelationName(index)));
-	check_privileges(*heap, index);
+	sfopt_check_may_see(*heap, sfopt_zonemap_attributes(index));
 	if (RELATION_IS_OTHER_TEMP(index) || !index->rd_index->indisvalid || (!RelationIsPermanent(index) && RecoveryInProgress()))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot read zone map \"%s\"", RelationGetRelationName(index)),
@@ -283,13 +263,8 @@ sfopt_check_zonemap(PG_FUNCTION_ARGS)
 	Buffer visibility_page = InvalidBuffer;
 	SfoptZoneReader *reader;
 	Checker checker;
-	Oid caller;
-	int security;
-	int settings = NewGUCNestLevel();
+	SfoptIdentity caller = sfopt_become(heap->rd_rel->relowner);
 
-	GetUserIdAndSecContext(&caller, &security);
-	SetUserIdAndSecContext(heap->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	checker.summarizer = sfopt_summarizer_create(map, heap);
 	for (int level = 0; level < SFOPT_ZONE_LEVELS; level++)
 		checker.entries[level] = palloc(map->entry_size);
@@ -302,8 +277,7 @@ sfopt_check_zonemap(PG_FUNCTION_ARGS)
 	for (checker.zone = 0; checker.zone < sfopt_zone_count(map, nblocks); checker.zone++)
 		check_zone(&checker, reader, nblocks, &visibility_page);
 
-	AtEOXact_GUC(false, settings);
-	SetUserIdAndSecContext(caller, security);
+	sfopt_resume(caller);
 	if (BufferIsValid(visibility_page))
 		ReleaseBuffer(visibility_page);
 	index_close(map->index, AccessShareLock);

@@ -243,19 +243,20 @@ sfopt_zonemap_attributes(Relation index)
 	return attributes;
 }
 
-/* What a track holds, as an expression over range table entry varno. */
+/* What a column of an index holds, as an expression over range table entry varno. */
 Expr *
-sfopt_track_expr(const SfoptZoneMap *map, const SfoptTrack *track, Index varno)
+sfopt_index_expr(Relation index, int column, Index varno)
 {
-	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(map->index), track->column);
+	Form_pg_attribute type = TupleDescAttr(RelationGetDescr(index), column);
+	const AttrNumber *attributes = index->rd_index->indkey.values;
 	int position = 0;
 	Node *expr;
 
-	if (track->attribute != 0)
-		return (Expr *) makeVar((int) varno, track->attribute, attribute->atttypid, attribute->atttypmod, track->collation, 0);
-	for (int column = 0; column < track->column; column++)
-		position += map->tracks[column].attribute == 0;
-	expr = list_nth(RelationGetIndexExpressions(map->index), position);
+	if (attributes[column] != 0)
+		return (Expr *) makeVar((int) varno, attributes[column], type->atttypid, type->atttypmod, index->rd_indcollation[column], 0);
+	for (int earlier = 0; earlier < column; earlier++)
+		position += attributes[earlier] == 0;
+	expr = list_nth(RelationGetIndexExpressions(index), position);
 	ChangeVarNodes(expr, 1, (int) varno, 0);
 	return (Expr *) expr;
 }

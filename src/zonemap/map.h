@@ -9,9 +9,9 @@
 
 #include "batch/ordinal.h"
 #include "zonemap/format.h"
+#include "zonemap/zonemap.h"
 
 #define SFOPT_MAX_TRACKS (2 * INDEX_MAX_KEYS)
-#define SFOPT_DEFAULT_PAGES_PER_ZONE 16
 
 typedef enum SfoptFilterPolicy
 {
@@ -25,7 +25,9 @@ typedef struct SfoptZoneOptions
 	int32 varlena_header;
 	int pages_per_zone;
 	SfoptFilterPolicy bloom;
-	int bloom_bits; /* zero for automatic */
+	int bloom_bits;		/* zero for automatic */
+	int clustering_key; /* the offset of a string, or zero */
+	bool auto_recluster;
 } SfoptZoneOptions;
 
 /*
@@ -75,7 +77,7 @@ extern SfoptZoneMap *sfopt_zonemap_open(Relation index);
 extern void sfopt_zonemap_forget(Relation index);
 extern SfoptWriterMemory *sfopt_writer_memory(Relation index);
 extern Bitmapset *sfopt_zonemap_attributes(Relation index);
-extern Expr *sfopt_track_expr(const SfoptZoneMap *map, const SfoptTrack *track, Index varno);
+extern Expr *sfopt_index_expr(Relation index, int column, Index varno);
 
 static inline uint32
 sfopt_zone_count(const SfoptZoneMap *map, BlockNumber nblocks)

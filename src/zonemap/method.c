@@ -35,6 +35,9 @@ sfopt_zonemap_define_options(void)
 					   "Valid values are \"auto\", \"on\" and \"off\".", AccessExclusiveLock);
 	add_int_reloption(option_kind, "bloom_bits", "Bits of a Bloom filter for each distinct value, or 0 to choose",
 					  0, 0, MAX_BLOOM_BITS, AccessExclusiveLock);
+	add_string_reloption(option_kind, "clustering_key", "The positions of the columns by which the table is kept in order",
+						 NULL, NULL, ShareUpdateExclusiveLock);
+	add_bool_reloption(option_kind, "auto_recluster", "Whether that is done in the background", true, ShareUpdateExclusiveLock);
 }
 
 static bytea *
@@ -44,6 +47,8 @@ parse_options(Datum options, bool validate)
 		{.optname = "pages_per_zone", .opttype = RELOPT_TYPE_INT, .offset = offsetof(SfoptZoneOptions, pages_per_zone)},
 		{.optname = "bloom", .opttype = RELOPT_TYPE_ENUM, .offset = offsetof(SfoptZoneOptions, bloom)},
 		{.optname = "bloom_bits", .opttype = RELOPT_TYPE_INT, .offset = offsetof(SfoptZoneOptions, bloom_bits)},
+		{.optname = "clustering_key", .opttype = RELOPT_TYPE_STRING, .offset = offsetof(SfoptZoneOptions, clustering_key)},
+		{.optname = "auto_recluster", .opttype = RELOPT_TYPE_BOOL, .offset = offsetof(SfoptZoneOptions, auto_recluster)},
 	};
 
 	return build_reloptions(options, validate, option_kind, sizeof(SfoptZoneOptions), fields, lengthof(fields));

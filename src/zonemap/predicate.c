@@ -36,7 +36,7 @@ sfopt_predicate_create(const SfoptZoneMap *map, Index varno, SfoptOperands *oper
 	predicate->operands = operands;
 	predicate->memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt zone ranges", ALLOCSET_START_SMALL_SIZES);
 	for (int i = 0; i < map->ntracks; i++)
-		predicate->track_exprs[i] = sfopt_strip_relabel(sfopt_track_expr(map, &map->tracks[i], varno));
+		predicate->track_exprs[i] = sfopt_strip_relabel(sfopt_index_expr(map->index, map->tracks[i].column, varno));
 	return predicate;
 }
 

@@ -58,7 +58,7 @@ sfopt_zone_reader_create(const SfoptZoneMap *map, Relation heap)
 		if (map->tracks[column].attribute != 0)
 			attributes = bms_add_member(attributes, map->tracks[column].attribute - 1);
 		else
-			reader->exprs[column] = ExecInitExpr(sfopt_track_expr(map, &map->tracks[column], 1), NULL);
+			reader->exprs[column] = ExecInitExpr(sfopt_index_expr(map->index, column, 1), NULL);
 	}
 
 	/* The slot is never dropped, so it must not pin the descriptor. */

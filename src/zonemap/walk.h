@@ -25,11 +25,14 @@ extern SfoptZoneWalk *sfopt_walk_begin(SfoptPredicate *predicate, Relation heap,
 extern bool sfopt_walk_next(SfoptZoneWalk *walk, SfoptBlockSupply *supply, SfoptBlockRun *run);
 extern void sfopt_walk_end(SfoptZoneWalk *walk);
 
-/* SERIALIZABLE has to meet the rows of concurrent writers, which may not have reached the index yet. */
+/*
+ * SERIALIZABLE has to meet the rows of concurrent writers, which may not have
+ * reached the index yet, and a snapshot that is too old learns so from the pages.
+ */
 static inline bool
 sfopt_may_skip_zones(void)
 {
-	return !IsolationIsSerializable();
+	return !IsolationIsSerializable() && !OldSnapshotThresholdActive();
 }
 
 #endif

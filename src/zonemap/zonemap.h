@@ -37,7 +37,25 @@ typedef struct SfoptAnswer
 
 typedef void (*SfoptAnswerReceiver)(void *arg, const SfoptQuestion *question, const SfoptAnswer *answer);
 
+#define SFOPT_DEFAULT_PAGES_PER_ZONE 16
+
+/* What a zone holds in some columns. */
+typedef struct SfoptZoneBounds
+{
+	bool known;
+	bool empty;
+	bool current; /* else the bounds may include rows that are gone */
+	NullableDatum *low;
+	NullableDatum *high;
+} SfoptZoneBounds;
+
 extern void sfopt_zonemap_init(void);
+
+/* bounds.c */
+extern List *sfopt_zonemap_columns(Relation index);
+extern const char *sfopt_zonemap_key(Relation index, bool *is_automatic);
+extern uint32 sfopt_zonemap_zone_size(Relation index);
+extern void sfopt_zonemap_read_bounds(Relation heap, Relation index, List *columns, BlockNumber nblocks, SfoptZoneBounds *zones);
 
 /* paths.c */
 extern void sfopt_add_zone_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte);

@@ -1,0 +1,22 @@
+/*
+ * access.h
+ *	  Whose rights sfopt's functions act with.
+ */
+#ifndef SFOPT_ACCESS_H
+#define SFOPT_ACCESS_H
+
+#include "utils/relcache.h"
+
+typedef struct SfoptIdentity
+{
+	Oid role;
+	int security;
+	int settings;
+} SfoptIdentity;
+
+extern void sfopt_check_may_see(Relation table, const Bitmapset *attributes);
+extern void sfopt_check_owner(Oid relation);
+extern SfoptIdentity sfopt_become(Oid role);
+extern void sfopt_resume(SfoptIdentity caller);
+
+#endif

@@ -1,0 +1,254 @@
+/*
+ * scheduler.c
+ *	  Running tasks in the background, in every database that has the extension.
+ *
+ * The scheduler connects to no database.  When a task is due it starts a worker
+ * for each database in turn, so a task takes one worker slot and holds up no
+ * other task.  Nothing is shared or remembered: workers find their work in the
+ * catalogs.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "commands/extension.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "scheduler/scheduler.h"
+
+#define RESTART_SECONDS 10
+
+/* Where one task stands. */
+typedef struct Round
+{
+	const SfoptTask *task;
+	TimestampTz began;
+	List *databases; /* still to visit */
+	BackgroundWorkerHandle *worker;
+} Round;
+
+PGDLLEXPORT void sfopt_scheduler_main(Datum argument);
+PGDLLEXPORT void sfopt_worker_main(Datum database);
+
+static List *rounds;
+
+/* Call while the library loads, so that every process numbers the tasks alike. */
+void
+sfopt_schedule(const SfoptTask *task)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	Round *round = palloc0(sizeof(Round));
+
+	round->task = task;
+	rounds = lappend(rounds, round);
+	MemoryContextSwitchTo(caller);
+}
+
+static BackgroundWorker
+describe_worker(const char *name, const char *function)
+{
+	BackgroundWorker worker = {
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_library_name = "sfopt",
+	};
+
+	snprintf(worker.bgw_name, BGW_MAXLEN, "sfopt %s", name);
+	strlcpy(worker.bgw_type, worker.bgw_name, BGW_MAXLEN);
+	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
+	return worker;
+}
+
+void
+sfopt_scheduler_init(void)
+{
+	BackgroundWorker scheduler = describe_worker("scheduler", "sfopt_scheduler_main");
+
+	scheduler.bgw_restart_time = RESTART_SECONDS;
+	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
+		RegisterBackgroundWorker(&scheduler);
+}
+
+/* A template is left alone, as a connection to it would hold up CREATE DATABASE. */
+static List *
+list_databases(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *databases = NIL;
+	Relation catalog;
+	TableScanDesc scan;
+	HeapTuple tuple;
+
+	StartTransactionCommand();
+	catalog = table_open(DatabaseRelationId, AccessShareLock);
+	scan = table_beginscan_catalog(catalog, 0, NULL);
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
+		MemoryContext transaction = MemoryContextSwitchTo(caller);
+
+		if (database->datallowconn && !database->datistemplate && !database_is_invalid_form(database))
+			databases = lappend_oid(databases, database->oid);
+		MemoryContextSwitchTo(transaction);
+	}
+	table_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(caller);
+	return databases;
+}
+
+/* Starts what is due.  Returns the milliseconds until more may be, if no worker stops before. */
+static long
+advance(Round *round, int number)
+{
+	BackgroundWorker worker = describe_worker(round->task->name, "sfopt_worker_main");
+	int interval = *round->task->interval;
+	TimestampTz now = GetCurrentTimestamp();
+	pid_t pid;
+
+	if (round->worker != NULL && GetBackgroundWorkerPid(round->worker, &pid) != BGWH_STOPPED)
+		return INT_MAX;
+	if (round->worker != NULL)
+		pfree(round->worker);
+	round->worker = NULL;
+	if (interval == 0)
+		return INT_MAX;
+	if (round->databases == NIL && TimestampDifferenceExceeds(round->began, now, interval))
+	{
+		round->began = now;
+		round->databases = list_databases();
+	}
+	if (round->databases == NIL)
+		return Max(1, TimestampDifferenceMilliseconds(now, TimestampTzPlusMilliseconds(round->began, interval)));
+
+	worker.bgw_main_arg = ObjectIdGetDatum(linitial_oid(round->databases));
+	worker.bgw_notify_pid = MyProcPid;
+	worker.bgw_extra[0] = (char) number;
+	if (!RegisterDynamicBackgroundWorker(&worker, &round->worker))
+	{
+		ereport(LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED), errmsg("sfopt could not start a %s worker", round->task->name),
+				errhint("Raise max_worker_processes."));
+		return interval;
+	}
+	round->databases = list_delete_first(round->databases);
+	return INT_MAX;
+}
+
+void
+sfopt_scheduler_main(Datum argument)
+{
+	ListCell *cell;
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	MemoryContextSwitchTo(TopMemoryContext);
+	foreach(cell, rounds)
+		((Round *) lfirst(cell))->began = GetCurrentTimestamp();
+
+	for (;;)
+	{
+		long timeout = INT_MAX;
+
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+		foreach(cell, rounds)
+		{
+			long wait = advance(lfirst(cell), foreach_current_index(cell));
+
+			timeout = Min(timeout, wait);
+		}
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout, PG_WAIT_EXTENSION);
+	}
+}
+
+/* Gives a task what a procedure has: a transaction that it may commit. */
+static void
+begin_call(void)
+{
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+}
+
+static void
+end_call(void)
+{
+	SPI_finish();
+	CommitTransactionCommand();
+}
+
+static void
+run_safely(const SfoptTask *task, Oid object)
+{
+	PG_TRY();
+	{
+		begin_call();
+		task->run(object);
+		end_call();
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		EmitErrorReport();
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(TopMemoryContext);
+	MemoryContextReset(PortalContext);
+}
+
+void
+sfopt_worker_main(Datum database)
+{
+	const SfoptTask *task = ((Round *) list_nth(rounds, MyBgworkerEntry->bgw_extra[0]))->task;
+	List *objects = NIL;
+	bool isnull;
+	ListCell *cell;
+
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+
+	/* The database's owner chooses its settings, and this process is a superuser. */
+	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	PortalContext = AllocSetContextCreate(TopMemoryContext, "sfopt task", ALLOCSET_DEFAULT_SIZES);
+	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
+
+	begin_call();
+	if (OidIsValid(get_extension_oid("sfopt", true)) && !XactReadOnly)
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		SPI_execute(task->objects, true, 0);
+		PopActiveSnapshot();
+		MemoryContextSwitchTo(TopMemoryContext);
+		for (uint64 row = 0; row < SPI_processed; row++)
+			objects = lappend_oid(objects, DatumGetObjectId(SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1, &isnull)));
+	}
+	end_call();
+	foreach(cell, objects)
+		run_safely(task, lfirst_oid(cell));
+}
