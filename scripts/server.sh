@@ -111,7 +111,7 @@ start_workload_server() {
 
 	stage_installation
 	start_server "shared_buffers=$((buffers < limit ? buffers : limit))MB" work_mem=256MB \
-		max_parallel_workers_per_gather=1 jit=off timezone=UTC sfopt.recluster_interval=0 \
+		max_parallel_workers_per_gather=1 jit=off timezone=UTC sfopt.recluster_interval=0 sfopt.refresh_interval=0 \
 		wal_level=minimal max_wal_senders=0 max_wal_size=4GB
 	psql -Xq -v ON_ERROR_STOP=1 -v rows="$ROWS" -c 'CREATE EXTENSION sfopt' -f bench/workload.sql
 }

@@ -21,6 +21,7 @@
 #include "nodes/pathnodes.h"
 #include "optimizer/pathnode.h"
 #include "parser/parse_relation.h"
+#include "optimizer/optimizer.h"
 #include "storage/bufmgr.h"
 #include "utils/acl.h"
 #include "utils/pg_locale.h"
@@ -33,10 +34,14 @@
  * drops redundant group keys, and lets an index of pages allow HOT updates.
  */
 #if PG_VERSION_NUM >= 160000
+#include "rewrite/rewriteManip.h"
 #include "varatt.h"
 #define sfopt_check_permissions(plan) ExecCheckPermissions((plan)->rtable, (plan)->permInfos, true)
 #define sfopt_insert_index_entries(indexes, slot, estate) \
 	ExecInsertIndexTuples(indexes, slot, estate, false, false, NULL, NIL, false)
+#define sfopt_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
+#define sfopt_note_reduced_join(query, index, still_nullable) \
+	sfopt_unmark_columns(query, bms_make_singleton(index), still_nullable)
 #define sfopt_allow_hot_updates(method) ((method)->amsummarizing = true)
 #define sfopt_group_clause(root) ((root)->processed_groupClause)
 #define sfopt_tuples_returned(status) ((status)->counts.tuples_returned)
@@ -44,6 +49,21 @@
 /* 16 also keeps privileges beside the range table, and marks the columns that an outer join can make NULL. */
 #define sfopt_view_of(rte) ((rte)->relid)
 #define sfopt_set_nulled_by(var, join) ((var)->varnullingrels = bms_make_singleton(join))
+
+/* Changes the query's expressions in place, and leaves its nodes and range table entries where they are. */
+static inline void
+sfopt_unmark_columns(Query *query, const Bitmapset *joins, const Bitmapset *except)
+{
+	List *exprs = list_make3(query->targetList, query->havingQual, query->jointree);
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+		exprs = lappend(exprs, list_make3(lfirst_node(RangeTblEntry, cell)->joinaliasvars, lfirst_node(RangeTblEntry, cell)->functions,
+										  lfirst_node(RangeTblEntry, cell)->tablefunc));
+	foreach(cell, pull_vars_of_level((Node *) exprs, 0))
+		if (!bms_is_member(lfirst_node(Var, cell)->varno, except))
+			lfirst_node(Var, cell)->varnullingrels = bms_difference(lfirst_node(Var, cell)->varnullingrels, joins);
+}
 
 static inline void
 sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
@@ -59,6 +79,8 @@ sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
 	ExecInsertIndexTuples(indexes, slot, estate, false, false, NULL, NIL)
 #define object_ownercheck(classid, oid, role) pg_class_ownercheck(oid, role)
 #define ItemPointerGetDatum(pointer) PointerGetDatum(pointer)
+#define sfopt_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
+#define sfopt_note_reduced_join(query, index, still_nullable) ((void) 0)
 #define sfopt_allow_hot_updates(method) ((void) 0)
 #define ExecAggCopyTransValue ExecAggTransReparent
 #define object_aclcheck(classid, oid, role, mode) pg_proc_aclcheck(oid, role, mode)
@@ -141,12 +163,12 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
-#include "rewrite/rewriteManip.h"
 #define sfopt_marks_grouped_keys(root) ((root)->group_rtindex > 0)
 #define sfopt_unmark_grouped_keys(root, exprs) \
 	((List *) remove_nulling_relids((Node *) (exprs), bms_make_singleton((root)->group_rtindex), NULL))
 #define sfopt_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
+#define sfopt_form_minimal_tuple(descriptor, values, nulls) heap_form_minimal_tuple(descriptor, values, nulls, 0)
 #define sfopt_vacuum_delay_point() vacuum_delay_point(false)
 #define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, VAR_RETURNING_DEFAULT, -1, true, names, vars)
 #define sfopt_flatten_group_exprs(query, expr) flatten_group_exprs(NULL, query, expr)
@@ -163,6 +185,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_unmark_grouped_keys(root, exprs) (exprs)
 #define sfopt_collation_is_c(collation) lc_collate_is_c(collation)
 #define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#define sfopt_form_minimal_tuple heap_form_minimal_tuple
 #define sfopt_vacuum_delay_point() vacuum_delay_point()
 #define get_op_index_interpretation get_op_btree_interpretation
 #define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, -1, true, names, vars)

@@ -11,6 +11,7 @@
 #include "batch/heap_scan.h"
 #include "cluster/cluster.h"
 #include "dedup/dedup.h"
+#include "materialize/materialize.h"
 #include "planner/hooks.h"
 #include "scheduler/scheduler.h"
 #include "settings.h"
@@ -31,6 +32,7 @@ _PG_init(void)
 	RegisterCustomScanMethods(&sfopt_aggregate_methods);
 	sfopt_zonemap_init();
 	sfopt_cluster_init();
+	sfopt_materialize_init();
 	sfopt_scheduler_init();
 	sfopt_install_planner_hooks();
 	MarkGUCPrefixReserved("sfopt");

@@ -27,7 +27,6 @@
 #include "parser/parse_relation.h"
 #include "parser/parser.h"
 #include "storage/lmgr.h"
-#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -35,6 +34,7 @@
 
 #include "access.h"
 #include "cluster/key.h"
+#include "statement.h"
 #include "zonemap/zonemap.h"
 
 PG_FUNCTION_INFO_V1(sfopt_set_clustering_key);
@@ -317,16 +317,11 @@ static void
 create_index(Oid table, List *elements)
 {
 	IndexStmt *index = makeNode(IndexStmt);
-	PlannedStmt *statement = makeNode(PlannedStmt);
 
 	index->relation = makeRangeVar(get_namespace_name(get_rel_namespace(table)), get_rel_name(table), -1);
 	index->accessMethod = "zonemap";
 	index->indexParams = elements;
-	statement->commandType = CMD_UTILITY;
-	statement->utilityStmt = (Node *) index;
-	statement->stmt_location = -1;
-	ProcessUtility(statement, "CREATE INDEX USING zonemap", false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
-	CommandCounterIncrement();
+	sfopt_run_utility((Node *) index, "CREATE INDEX USING zonemap");
 }
 
 static Relation

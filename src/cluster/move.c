@@ -63,7 +63,7 @@ static void
 list_group(SfoptMove *move, SfoptSurvey *survey, TupleDesc descriptor, List *zones)
 {
 	int ncolumns = survey->ncolumns;
-	Sorter sorter = {ncolumns, MakeSingleTupleTableSlot(descriptor, &TTSOpsVirtual)};
+	Sorter sorter = {.ncolumns = ncolumns, .slot = MakeSingleTupleTableSlot(descriptor, &TTSOpsVirtual)};
 	TupleTableSlot *sorted = MakeSingleTupleTableSlot(descriptor, &TTSOpsMinimalTuple);
 	AttrNumber columns[INDEX_MAX_KEYS];
 	Oid operators[INDEX_MAX_KEYS];
@@ -251,7 +251,7 @@ bool
 sfopt_move_some(SfoptMove *move, Relation table)
 {
 	TimestampTz start = GetCurrentTimestamp();
-	Batch batch = {move, table, CreateExecutorState(), makeNode(ResultRelInfo)};
+	Batch batch = {.move = move, .table = table, .estate = CreateExecutorState(), .indexes = makeNode(ResultRelInfo)};
 
 	batch.estate->es_output_cid = GetCurrentCommandId(true);
 	batch.estate->es_snapshot = GetActiveSnapshot();

@@ -130,7 +130,7 @@ lock_out_writers(const Job *job)
 static Step
 begin_step(const Job *job, LOCKMODE lock)
 {
-	Step step = {try_table_open(job->table, lock)};
+	Step step = {.table = try_table_open(job->table, lock)};
 
 	if (step.table == NULL)
 		return step;
@@ -140,12 +140,11 @@ begin_step(const Job *job, LOCKMODE lock)
 	return step;
 }
 
-/* A step must see the latest rows, and a lost move is no lost row. */
+/* A lost move is no lost row. */
 static void
 commit(void)
 {
-	SPI_commit();
-	set_for_step("transaction_isolation", "read committed");
+	sfopt_commit_and_read_latest();
 	set_for_step("synchronous_commit", "off");
 }
 

@@ -7,7 +7,7 @@
 #include "funcapi.h"
 #include "utils/builtins.h"
 
-#include "insight/statement.h"
+#include "statement.h"
 #include "settings.h"
 
 PG_FUNCTION_INFO_V1(sfopt_advise);

@@ -27,7 +27,7 @@
 
 #include "compat.h"
 #include "direct/direct.h"
-#include "insight/statement.h"
+#include "statement.h"
 #include "kernel/stock.h"
 
 PG_FUNCTION_INFO_V1(sfopt_verify);
@@ -114,7 +114,7 @@ get_answer(const Query *query, const char *sql, bool with_sfopt)
 	set_for_now("sfopt.enabled", with_sfopt ? "on" : "off");
 	SetTuplestoreDestReceiverParams(receiver, store, CurrentMemoryContext, false, NULL, NULL);
 	INSTR_TIME_SET_CURRENT(start);
-	run = sfopt_run_statement(sfopt_plan_statement(query, sql, &answer.findings), sql, receiver, 0);
+	run = sfopt_run_statement(sfopt_plan_statement(query, sql, &answer.findings), sql, receiver, NULL);
 	descriptor = CreateTupleDescCopy(run->tupDesc);
 	sfopt_end_statement(run);
 	INSTR_TIME_SET_CURRENT(end);

@@ -17,7 +17,6 @@
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/latch.h"
 #include "tcop/tcopprot.h"
@@ -42,6 +41,8 @@ typedef struct Round
 PGDLLEXPORT void sfopt_scheduler_main(Datum argument);
 PGDLLEXPORT void sfopt_worker_main(Datum database);
 
+bool sfopt_scheduler_is_running = false;
+
 static List *rounds;
 
 /* Call while the library loads, so that every process numbers the tasks alike. */
@@ -56,29 +57,14 @@ sfopt_schedule(const SfoptTask *task)
 	MemoryContextSwitchTo(caller);
 }
 
-static BackgroundWorker
-describe_worker(const char *name, const char *function)
-{
-	BackgroundWorker worker = {
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "sfopt",
-	};
-
-	snprintf(worker.bgw_name, BGW_MAXLEN, "sfopt %s", name);
-	strlcpy(worker.bgw_type, worker.bgw_name, BGW_MAXLEN);
-	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
-	return worker;
-}
-
 void
 sfopt_scheduler_init(void)
 {
-	BackgroundWorker scheduler = describe_worker("scheduler", "sfopt_scheduler_main");
+	BackgroundWorker scheduler = sfopt_describe_worker("scheduler", "sfopt_scheduler_main");
 
 	scheduler.bgw_restart_time = RESTART_SECONDS;
-	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
+	sfopt_scheduler_is_running = process_shared_preload_libraries_in_progress && !IsBinaryUpgrade;
+	if (sfopt_scheduler_is_running)
 		RegisterBackgroundWorker(&scheduler);
 }
 
@@ -115,7 +101,6 @@ list_databases(void)
 static long
 advance(Round *round, int number)
 {
-	BackgroundWorker worker = describe_worker(round->task->name, "sfopt_worker_main");
 	int interval = *round->task->interval;
 	TimestampTz now = GetCurrentTimestamp();
 	pid_t pid;
@@ -135,10 +120,8 @@ advance(Round *round, int number)
 	if (round->databases == NIL)
 		return Max(1, TimestampDifferenceMilliseconds(now, TimestampTzPlusMilliseconds(round->began, interval)));
 
-	worker.bgw_main_arg = ObjectIdGetDatum(linitial_oid(round->databases));
-	worker.bgw_notify_pid = MyProcPid;
-	worker.bgw_extra[0] = (char) number;
-	if (!RegisterDynamicBackgroundWorker(&worker, &round->worker))
+	round->worker = sfopt_start_worker(round->task->name, "sfopt_worker_main", ObjectIdGetDatum(linitial_oid(round->databases)), (char) number);
+	if (round->worker == NULL)
 	{
 		ereport(LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED), errmsg("sfopt could not start a %s worker", round->task->name),
 				errhint("Raise max_worker_processes."));
@@ -182,73 +165,41 @@ sfopt_scheduler_main(Datum argument)
 	}
 }
 
-/* Gives a task what a procedure has: a transaction that it may commit. */
-static void
-begin_call(void)
+typedef struct Visit
 {
-	SetCurrentStatementStartTimestamp();
-	StartTransactionCommand();
-	SPI_connect_ext(SPI_OPT_NONATOMIC);
-}
+	const SfoptTask *task;
+	List *objects;
+} Visit;
 
 static void
-end_call(void)
+list_objects(void *arg)
 {
-	SPI_finish();
-	CommitTransactionCommand();
-}
+	Visit *visit = arg;
+	bool isnull;
 
-static void
-run_safely(const SfoptTask *task, Oid object)
-{
-	PG_TRY();
-	{
-		begin_call();
-		task->run(object);
-		end_call();
-	}
-	PG_CATCH();
-	{
-		HOLD_INTERRUPTS();
-		EmitErrorReport();
-		AbortOutOfAnyTransaction();
-		FlushErrorState();
-		RESUME_INTERRUPTS();
-	}
-	PG_END_TRY();
+	if (!OidIsValid(get_extension_oid("sfopt", true)) || XactReadOnly)
+		return;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	SPI_execute(visit->task->objects, true, 0);
+	PopActiveSnapshot();
 	MemoryContextSwitchTo(TopMemoryContext);
-	MemoryContextReset(PortalContext);
+	for (uint64 row = 0; row < SPI_processed; row++)
+		visit->objects = lappend_oid(visit->objects, DatumGetObjectId(SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1, &isnull)));
+}
+
+static void
+run_first_object(void *arg)
+{
+	((Visit *) arg)->task->run(linitial_oid(((Visit *) arg)->objects));
 }
 
 void
 sfopt_worker_main(Datum database)
 {
-	const SfoptTask *task = ((Round *) list_nth(rounds, MyBgworkerEntry->bgw_extra[0]))->task;
-	List *objects = NIL;
-	bool isnull;
-	ListCell *cell;
+	Visit visit = {((Round *) list_nth(rounds, MyBgworkerEntry->bgw_extra[0]))->task, NIL};
 
-	pqsignal(SIGTERM, die);
-	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
-
-	/* The database's owner chooses its settings, and this process is a superuser. */
-	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-	PortalContext = AllocSetContextCreate(TopMemoryContext, "sfopt task", ALLOCSET_DEFAULT_SIZES);
-	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
-
-	begin_call();
-	if (OidIsValid(get_extension_oid("sfopt", true)) && !XactReadOnly)
-	{
-		PushActiveSnapshot(GetTransactionSnapshot());
-		SPI_execute(task->objects, true, 0);
-		PopActiveSnapshot();
-		MemoryContextSwitchTo(TopMemoryContext);
-		for (uint64 row = 0; row < SPI_processed; row++)
-			objects = lappend_oid(objects, DatumGetObjectId(SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1, &isnull)));
-	}
-	end_call();
-	foreach(cell, objects)
-		run_safely(task, lfirst_oid(cell));
+	sfopt_worker_connect(DatumGetObjectId(database));
+	sfopt_worker_call(list_objects, &visit);
+	for (; visit.objects != NIL; visit.objects = list_delete_first(visit.objects))
+		sfopt_worker_call(run_first_object, &visit);
 }

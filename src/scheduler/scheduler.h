@@ -5,6 +5,8 @@
 #ifndef SFOPT_SCHEDULER_H
 #define SFOPT_SCHEDULER_H
 
+#include "postmaster/bgworker.h"
+
 typedef struct SfoptTask
 {
 	const char *name;
@@ -17,7 +19,16 @@ typedef struct SfoptTask
 	void (*run)(Oid object);
 } SfoptTask;
 
+extern bool sfopt_scheduler_is_running;
+
 extern void sfopt_schedule(const SfoptTask *task);
 extern void sfopt_scheduler_init(void);
+
+/* worker.c */
+extern BackgroundWorker sfopt_describe_worker(const char *name, const char *function);
+extern BackgroundWorkerHandle *sfopt_start_worker(const char *name, const char *function, Datum argument, char extra);
+extern void sfopt_worker_connect(Oid database);
+extern void sfopt_worker_call(void (*function)(void *), void *arg);
+extern void sfopt_commit_and_read_latest(void);
 
 #endif

@@ -11,7 +11,8 @@
 
 extern Query *sfopt_analyze_statement(const char *sql, bool allows_parameters);
 extern PlannedStmt *sfopt_plan_statement(const Query *query, const char *sql, List **findings);
-extern QueryDesc *sfopt_run_statement(PlannedStmt *plan, const char *sql, DestReceiver *receiver, int instruments);
+extern QueryDesc *sfopt_run_statement(PlannedStmt *plan, const char *sql, DestReceiver *receiver, QueryEnvironment *environment);
+extern void sfopt_run_utility(Node *statement, const char *sql);
 extern void sfopt_end_statement(QueryDesc *run);
 extern Datum sfopt_text_array(List *strings);
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "parser/analyze.h"
@@ -14,7 +15,7 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
-#include "insight/statement.h"
+#include "statement.h"
 
 /* Makes an error's position refer to the text, and not to the query that passed it in. */
 static void
@@ -84,9 +85,9 @@ sfopt_plan_statement(const Query *query, const char *sql, List **findings)
 
 /* Runs a plan to its end under the active snapshot.  Its state lasts until sfopt_end_statement(). */
 QueryDesc *
-sfopt_run_statement(PlannedStmt *plan, const char *sql, DestReceiver *receiver, int instruments)
+sfopt_run_statement(PlannedStmt *plan, const char *sql, DestReceiver *receiver, QueryEnvironment *environment)
 {
-	QueryDesc *run = CreateQueryDesc(plan, sql, GetActiveSnapshot(), InvalidSnapshot, receiver, NULL, NULL, instruments);
+	QueryDesc *run = CreateQueryDesc(plan, sql, GetActiveSnapshot(), InvalidSnapshot, receiver, NULL, environment, 0);
 
 	ExecutorStart(run, 0);
 	sfopt_executor_run(run);
@@ -99,6 +100,22 @@ sfopt_end_statement(QueryDesc *run)
 {
 	ExecutorEnd(run);
 	FreeQueryDesc(run);
+}
+
+/* Runs a parsed command as if the caller had typed it. */
+void
+sfopt_run_utility(Node *statement, const char *sql)
+{
+	ErrorContextCallback context = {error_context_stack, point_into_text, unconstify(char *, sql)};
+	PlannedStmt *plan = makeNode(PlannedStmt);
+
+	plan->commandType = CMD_UTILITY;
+	plan->utilityStmt = statement;
+	plan->stmt_location = -1;
+	error_context_stack = &context;
+	ProcessUtility(plan, sql, false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
+	error_context_stack = context.previous;
+	CommandCounterIncrement();
 }
 
 /* From a list of String nodes. */
