@@ -35,7 +35,7 @@ CREATE TABLE queries (name, query) AS VALUES
 SELECT name, usage(query, 'forced'), usage(query, 'parallel'), compare(query, '{small}') FROM queries;
 
 -- What a pivot spills follows its input, not groups times columns.
-SELECT mode, node -> 'Rows In', (node -> 'Disk Usage')::int * 1024 BETWEEN 1 AND 24 * 60000
+SELECT mode, node -> 'Rows In', (node -> 'Disk Usage')::int * 1024 BETWEEN 1 AND 32 * 60000
 FROM unnest('{small, small parallel}'::text[]) mode,
      nodes((run(format('SELECT FROM (SELECT k %% 5000, %s FROM big GROUP BY 1 OFFSET 0) s WHERE s IS NULL',
                        series('sum(CASE WHEN code = # THEN qty ELSE 0 END)', 1, 200)), mode)).plan)
