@@ -46,10 +46,11 @@ SELECT count(*) > 0, bool_and(value IS NOT DISTINCT FROM setting AND description
 FROM pg_settings LEFT JOIN sfopt.status() USING (name) WHERE name LIKE 'sfopt.%' AND vartype = 'bool';
 RESET ROLE;
 
--- Every object of the extension has a comment.
+-- Every object of the extension has a comment, but for the types that a table brings along.
 SELECT count(*) > 0, string_agg(pg_describe_object(classid, objid, 0), ', ') FILTER (WHERE NOT EXISTS (
          SELECT FROM pg_description WHERE (classoid, objoid) = (classid, objid)))
-FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'sfopt');
+FROM pg_depend WHERE deptype = 'e' AND classid <> 'pg_type'::regclass
+  AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'sfopt');
 
 -- Without the extension the hooks do nothing.
 BEGIN;

@@ -17,7 +17,7 @@ typedef struct SfoptClusterKey
 	bool is_automatic;
 } SfoptClusterKey;
 
-extern Relation sfopt_open_clustered_table(Oid table, LOCKMODE lock);
+extern Relation sfopt_open_clustered_table(Oid oid, LOCKMODE lock);
 extern List *sfopt_leaf_tables(Oid table, LOCKMODE lock);
 extern SfoptClusterKey *sfopt_stored_key(Relation table);
 extern SfoptClusterKey *sfopt_require_key(Relation table);
