@@ -1,5 +1,6 @@
-# Sums up the JSON log of a sqlsmith run.  Runs each statement that met an internal
-# error again without sfopt, and fails if the error was sfopt's alone.
+# Sums up the JSON log of a sqlsmith run.  PostgreSQL has internal errors and undefined
+# behaviour of its own, so each statement that met one or crashed runs again without
+# sfopt.  The run fails unless the same then happens.
 
 use v5.26;
 use warnings;
@@ -8,40 +9,57 @@ use experimental 'signatures';
 use IPC::Run qw(run);
 use JSON::PP qw(decode_json);
 
-sub fails_on_stock ($statement)
+# What psql says to a statement on the stock plan.
+sub errors_on_stock ($statement)
 {
 	my $script = "SET sfopt.enabled = off; SET statement_timeout = '1min'; BEGIN; $statement; ROLLBACK";
 
+	for (1 .. 600) { last if system('pg_isready', '-q') == 0; sleep 1 }
 	utf8::encode($script);
 	run([qw(psql -Xq -U smith -v VERBOSITY=sqlstate)], \$script, \my $rows, \my $errors);
-	return $errors =~ /ERROR: +XX/;
+	return $errors;
 }
 
-my ($statements, %nodes, %errors, %ours) = (0);
+my (%count, %ours, $latest);
 
 while (my $line = <<>>)
 {
-	next unless $line =~ /"user":"smith"/;
-	$statements++ if $line =~ /"message":"statement: (?:select|with|insert|update|delete|merge)/i;
-	if ($line =~ /"message":"duration: /)
-	{
-		my %ran = map { $_ => 1 } $line =~ /\((Sfopt\w+)\)(?:(?!\\n).)*?\(actual /g;
-		$nodes{$_}++ for keys %ran;
-	}
-	my ($code) = $line =~ /"error_severity":"ERROR","state_code":"(\w+)"/ or next;
-	$errors{ $code eq '57014' ? 'timed out' : $code =~ /^XX/ ? 'met an internal error' : 'met another error' }++;
-	next if $code !~ /^XX/;
+	my ($code) = $line =~ /"error_severity":"ERROR","state_code":"(\w+)"/;
+	my ($fault, $sign);
 
-	my $entry = decode_json($line);
-	next if !$entry->{statement} || fails_on_stock($entry->{statement});
-	$ours{ $entry->{message} } = $entry->{statement}
-	  if length $entry->{statement} < length($ours{ $entry->{message} } // $line);
+	if ($line =~ /"message":"statement: (?:select|with|insert|update|delete|merge)/i)
+	{
+		$count{statements}++;
+		$latest = $line;
+	}
+	elsif ($line =~ /"message":"duration: /)
+	{
+		my %nodes = map { $_ => 1 } $line =~ /\((Sfopt\w+)\)(?:(?!\\n).)*?\(actual /g;
+		$count{"were finished by $_"}++ for keys %nodes;
+	}
+	elsif ($line =~ /"message":"terminating any other active server processes"/)
+	{
+		($fault, $sign) = ('crashed', qr/connection to server was lost/);
+	}
+	elsif (defined $code && $code =~ /^XX/)
+	{
+		($fault, $sign) = ('raised "' . decode_json($line)->{message} . '"', qr/ERROR: +XX/);
+	}
+	elsif (defined $code)
+	{
+		$count{ $code eq '57014' ? 'timed out' : 'raised an ordinary error' }++;
+	}
+	next unless $fault;
+
+	my $statement = decode_json($latest)->{message} =~ s/^statement: //r;
+	my $is_ours = errors_on_stock($statement) !~ $sign;
+
+	$count{ $fault . ($is_ours ? ', ONLY WITH SFOPT' : ', as on stock') }++;
+	$ours{$fault} = $statement if $is_ours && length $statement < length($ours{$fault} // $latest);
 }
 
 binmode STDOUT, ':encoding(UTF-8)';
-printf "%8d statements\n", $statements;
-printf "%8d %s\n", $errors{$_}, $_ for sort keys %errors;
-printf "%8d finished and ran %s\n", $nodes{$_}, $_ for sort keys %nodes;
-print "\n-- Only with sfopt: $_\n$ours{$_};\n" for sort keys %ours;
-die "No statement ran an Sfopt node.\n" unless %nodes;
+print "-- The shortest statement that $_ only with sfopt:\n$ours{$_};\n\n" for sort keys %ours;
+printf "%8d %s\n", $count{$_}, $_ for sort { $count{$b} <=> $count{$a} } keys %count;
+die "No statement ran an Sfopt node.\n" unless grep { /finished by/ } keys %count;
 exit !!%ours;
