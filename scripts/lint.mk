@@ -11,7 +11,8 @@ tidy: $(OBJS:.o=.tidy)
 	$(CC) $(CFLAGS) $(LINT_CPPFLAGS) -Wall -Wextra -Wno-unused-parameter -Werror -S -o /dev/null $<
 	touch $@
 
-# Assertions tell the analyzer what cannot happen.
+# Assertions tell the analyzer what cannot happen.  Its default depth takes several times as long.
 %.tidy: %.c $(OBJ_DEPENDS) scripts/lint.mk .clang-tidy
-	clang-tidy --quiet $< -- $(LINT_CPPFLAGS) -DUSE_ASSERT_CHECKING -fwrapv -fno-caret-diagnostics
+	clang-tidy --quiet $< -- $(LINT_CPPFLAGS) -DUSE_ASSERT_CHECKING -fwrapv -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=30000
 	touch $@

@@ -75,3 +75,14 @@ DROP TABLE secrets;
 DROP SEQUENCE counter;
 DROP FUNCTION verdict, switch;
 DROP ROLE regress_sfopt_stranger;
+
+-- Zone maps report too.
+CREATE TABLE mapped AS TABLE facts;
+CREATE INDEX ON mapped USING zonemap (id) WITH (pages_per_zone = 1);
+CALL outlive_snapshots();
+VACUUM ANALYZE mapped;
+SELECT * FROM sfopt.advise('SELECT * FROM mapped WHERE id < 50');
+SELECT * FROM sfopt.advise('SELECT * FROM mapped WHERE id % 100 = 0');
+SELECT * FROM sfopt.advise('SELECT count(*) FROM mapped');
+SELECT pattern, rewritten FROM sfopt.advise('SELECT * FROM facts f WHERE NOT EXISTS (SELECT FROM facts WHERE k = f.k AND id > f.id)');
+DROP TABLE mapped;

@@ -77,6 +77,7 @@ create_plan_for_path(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List 
 	List *barred = NIL;
 	ListCell *cell;
 
+	sfopt_note_use(rel);
 	foreach(cell, clauses)
 	{
 		RestrictInfo *clause = lfirst(cell);
@@ -475,6 +476,11 @@ sfopt_add_zone_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 	foreach(cell, options)
 		add_option_paths(lfirst(cell), &paths, &partial_paths);
 	close_options(options);
+	if (options != NIL && (paths != NIL || rel->baserestrictinfo != NIL))
+		sfopt_note_offer(root, rel, "zone map",
+						 paths != NIL ? NULL :
+										sfopt_decline("no condition compares a column of the zone map in a way that can prune",
+													  "Add the filtered column to the zone map, and compare it bare."));
 
 	foreach(cell, paths)
 		if (sfopt_force && ((Path *) lfirst(cell))->param_info == NULL)
@@ -509,5 +515,7 @@ sfopt_answering_scan(PlannerInfo *root, Path *path, List *questions)
 			best = answering;
 	}
 	close_options(options);
+	if (best != path)
+		sfopt_note_offer(root, path->parent, "totals from a zone map", NULL);
 	return best;
 }
