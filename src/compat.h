@@ -58,8 +58,11 @@ sfopt_unmark_columns(Query *query, const Bitmapset *joins, const Bitmapset *exce
 	ListCell *cell;
 
 	foreach(cell, query->rtable)
-		exprs = lappend(exprs, list_make3(lfirst_node(RangeTblEntry, cell)->joinaliasvars, lfirst_node(RangeTblEntry, cell)->functions,
-										  lfirst_node(RangeTblEntry, cell)->tablefunc));
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		exprs = lappend(exprs, list_make4(rte->joinaliasvars, rte->functions, rte->tablefunc, rte->lateral ? rte->subquery : NULL));
+	}
 	foreach(cell, pull_vars_of_level((Node *) exprs, 0))
 		if (!bms_is_member(lfirst_node(Var, cell)->varno, except))
 			lfirst_node(Var, cell)->varnullingrels = bms_difference(lfirst_node(Var, cell)->varnullingrels, joins);

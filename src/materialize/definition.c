@@ -9,26 +9,46 @@
 
 #include "access/table.h"
 #include "catalog/catalog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_enum.h"
 #include "catalog/pg_inherits.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 #include "utils/syscache.h"
 
+#include "kernel/stock.h"
 #include "materialize/definition.h"
+
+#define DEPENDS_ON_TIME "the query depends on the current time"
 
 typedef struct Examination
 {
 	SfoptDefinition *definition;
 	const char *unfollowable; /* why the result can change unnoticed */
 	const char *unsupported;  /* why changes cannot be applied one by one */
+	bool parses_times;		  /* from text */
+	bool names_present;		  /* in a string, such as 'today' */
+	bool reads_whole_rows;
 } Examination;
+
+static void
+add_to_fingerprint(SfoptDefinition *definition, const char *text)
+{
+	definition->fingerprint = hash_combine64(definition->fingerprint, hash_bytes_extended((const unsigned char *) text, (int) strlen(text), 0));
+}
 
 SfoptSourceTable *
 sfopt_find_source(const SfoptDefinition *definition, Oid table)
@@ -45,13 +65,14 @@ sfopt_find_source(const SfoptDefinition *definition, Oid table)
 static bool
 depends_on_more_than_settings(Form_pg_proc function)
 {
-	static const char *const prefixes[] = {"pg_", "has_", "current_", "to_reg", "reg", "txid_", "mxid_", "ts_", "obj_", "col_", "shobj_", "row_security"};
+	static const char *const prefixes[] = {"pg_", "has_", "current_", "to_reg", "reg", "txid_", "mxid_", "ts_", "obj_", "col_", "shobj_", "row_security",
+										   "format_type", "acl", "age"};
 	const char *name = NameStr(function->proname);
 
 	for (size_t i = 0; i < lengthof(prefixes); i++)
 		if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
 			return true;
-	return function->oid >= FirstGenbkiObjectId || function->pronargs == 0 || strcmp(name, "age") == 0 || strstr(name, "_to_xml") != NULL;
+	return function->oid >= FirstGenbkiObjectId || function->pronargs == 0 || strstr(name, "_to_xml") != NULL || function->prorettype == TIMETZOID;
 }
 
 static bool
@@ -65,8 +86,59 @@ examine_function(Oid oid, void *context)
 		examination->unfollowable = psprintf("the result of function %s can change by itself", NameStr(function->proname));
 	if (oid >= FirstGenbkiObjectId)
 		examination->definition->fingerprint = hash_combine64(examination->definition->fingerprint, HeapTupleHeaderGetRawXmin(tuple->t_data));
+
+	/* An aggregate calls itself immutable, whatever it is made of.  sfopt's own can be trusted. */
+	if (oid >= FirstGenbkiObjectId && function->prokind == PROKIND_AGGREGATE && function->pronamespace != get_namespace_oid("sfopt", false))
+	{
+		FormData_pg_aggregate aggregate = sfopt_aggregate_form(oid);
+
+		examine_function(aggregate.aggtransfn, context);
+		if (OidIsValid(aggregate.aggfinalfn))
+			examine_function(aggregate.aggfinalfn, context);
+	}
 	ReleaseSysCache(tuple);
 	return false;
+}
+
+/* The labels of an enum can be renamed. */
+static void
+examine_type(Oid type, Examination *examination)
+{
+	Oid element = get_base_element_type(type);
+	CatCList *labels;
+
+	if (type < FirstNormalObjectId)
+		return;
+	labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(getBaseType(OidIsValid(element) ? element : type)));
+	for (int i = 0; i < labels->n_members; i++)
+		add_to_fingerprint(examination->definition, psprintf("%u %s", ((Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple))->oid,
+															 NameStr(((Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple))->enumlabel)));
+	ReleaseSysCacheList(labels);
+}
+
+static bool
+names_present(const Const *constant)
+{
+	return !constant->constisnull && (constant->consttype == TEXTOID || constant->consttype == VARCHAROID || constant->consttype == BPCHAROID) &&
+		   DatumGetBool(DirectFunctionCall2Coll(texticregexeq, C_COLLATION_OID, constant->constvalue, CStringGetTextDatum("\\m(now|today|tomorrow|yesterday)\\M")));
+}
+
+/* DDL can change generated values and whole rows without firing a trigger. */
+static void
+examine_columns(Oid oid, Examination *examination)
+{
+	Relation table = table_open(oid, NoLock);
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+
+		if (examination->reads_whole_rows)
+			add_to_fingerprint(examination->definition, NameStr(column->attname));
+		if (column->attgenerated != '\0' && !column->attisdropped)
+			add_to_fingerprint(examination->definition, nodeToString(build_column_default(table, i + 1)));
+	}
+	table_close(table, NoLock);
 }
 
 /* Why triggers would miss writes to this table or one of its family, or NULL. */
@@ -103,7 +175,7 @@ add_source(Examination *examination, const RangeTblEntry *rte)
 	source->has_extra_rows |= !rte->inh;
 	if (problem == NULL && pg_class_aclcheck(rte->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
 		problem = psprintf("the owner lacks the TRIGGER privilege on \"%s\"", get_rel_name(rte->relid));
-	if (rte->securityQuals != NIL)
+	if (rte->securityQuals != NIL || check_enable_rls(rte->relid, InvalidOid, true) == RLS_ENABLED)
 		problem = psprintf("row security applies to \"%s\"", get_rel_name(rte->relid));
 	if (rte->tablesample != NULL)
 		problem = "the query takes a sample";
@@ -118,6 +190,22 @@ is_table(const RangeTblEntry *rte)
 	return rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW;
 }
 
+/* Does a subquery only compute rows from its arguments, as a function does? */
+static bool
+is_like_function(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+	{
+		const RangeTblEntry *rte = lfirst(cell);
+
+		if (is_table(rte) || rte->rtekind == RTE_CTE || (rte->rtekind == RTE_SUBQUERY && !is_like_function(rte->subquery)))
+			return false;
+	}
+	return true;
+}
+
 static const char *
 find_unsupported_clause(const Query *query)
 {
@@ -127,8 +215,9 @@ find_unsupported_clause(const Query *query)
 		if (lfirst_node(WindowClause, cell)->partitionClause == NIL)
 			return "a window has no PARTITION BY";
 	foreach(cell, query->rtable)
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY && lfirst_node(RangeTblEntry, cell)->lateral)
-			return "the query has a LATERAL subquery";
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY && lfirst_node(RangeTblEntry, cell)->lateral &&
+			!is_like_function(lfirst_node(RangeTblEntry, cell)->subquery))
+			return "a LATERAL subquery reads a table";
 	if (query->limitCount != NULL || query->limitOffset != NULL)
 		return "the query has LIMIT or OFFSET";
 	if (query->groupingSets != NIL)
@@ -158,8 +247,13 @@ examine(Node *node, Examination *examination)
 		examination->unsupported = clause != NULL ? clause : examination->unsupported;
 		return query_tree_walker((Query *) node, examine, examination, QTW_EXAMINE_RTES_BEFORE);
 	}
-	if (IsA(node, SQLValueFunction) && ((SQLValueFunction *) node)->op <= SVFOP_LOCALTIMESTAMP_N)
-		examination->unfollowable = "the query depends on the current time";
+	if (IsA(node, SQLValueFunction))
+		examination->unfollowable = ((SQLValueFunction *) node)->op <= SVFOP_LOCALTIMESTAMP_N ? DEPENDS_ON_TIME : "the query depends on the session";
+	if (IsA(node, Var) || IsA(node, Const) || IsA(node, FieldSelect) || IsA(node, CoerceViaIO))
+		examine_type(exprType(node), examination);
+	examination->parses_times |= IsA(node, CoerceViaIO) && TypeCategory(exprType(node)) == TYPCATEGORY_DATETIME;
+	examination->names_present |= IsA(node, Const) && names_present((Const *) node);
+	examination->reads_whole_rows |= IsA(node, Var) && ((Var *) node)->varattno == 0;
 	if (IsA(node, Var) && ((Var *) node)->varattno <= 0)
 		examination->unsupported = "the query uses a whole row or a system column";
 	if (IsA(node, Var) && ((Var *) node)->varattno < 0)
@@ -183,7 +277,7 @@ flatten(Query *query, List *scopes)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
-		if (rte->rtekind == RTE_SUBQUERY)
+		if (rte->rtekind == RTE_SUBQUERY && !rte->lateral)
 			flatten(rte->subquery, scopes);
 		if (rte->rtekind != RTE_CTE)
 			continue;
@@ -228,9 +322,9 @@ find_columns(SfoptDefinition *definition, Query *query)
 	{
 		RangeTblEntry *rte = lfirst(cell);
 
-		if (rte->rtekind == RTE_SUBQUERY)
+		if (rte->rtekind == RTE_SUBQUERY && !rte->lateral)
 			find_columns(definition, rte->subquery);
-		exprs = lappend(exprs, sfopt_flatten_join_aliases(query, (Node *) list_make3(rte->functions, rte->tablefunc, rte->values_lists)));
+		exprs = lappend(exprs, sfopt_flatten_join_aliases(query, (Node *) list_make4(rte->functions, rte->tablefunc, rte->values_lists, rte->lateral ? rte->subquery : NULL)));
 	}
 	foreach(cell, pull_vars_of_level((Node *) exprs, 0))
 	{
@@ -238,8 +332,11 @@ find_columns(SfoptDefinition *definition, Query *query)
 		const RangeTblEntry *rte = rt_fetch(var->varno, query->rtable);
 		SfoptSourceTable *source = is_table(rte) ? sfopt_find_source(definition, rte->relid) : NULL;
 
-		if (source != NULL)
-			source->columns = list_append_unique_int(source->columns, var->varattno);
+		if (source == NULL)
+			continue;
+		source->columns = list_append_unique_int(source->columns, var->varattno);
+		if (get_attgenerated(source->table, var->varattno) != '\0' && get_attgenerated(source->table, var->varattno) != ATTRIBUTE_GENERATED_STORED)
+			definition->obstacle = "the query reads a virtual generated column, which triggers do not see";
 	}
 }
 
@@ -260,15 +357,18 @@ sfopt_read_definition(const SfoptStep *step)
 {
 	SfoptDefinition *definition = palloc0(sizeof(SfoptDefinition));
 	Examination examination = {.definition = definition};
-	const char *tree;
+	ListCell *cell;
 
 	definition->query = read_view(step->definition);
-	tree = psprintf("%d %s", step->mode, nodeToString(definition->query));
-	definition->fingerprint = hash_bytes_extended((const unsigned char *) tree, (int) strlen(tree), 0);
+	add_to_fingerprint(definition, psprintf("%d %s", step->mode, nodeToString(definition->query)));
 	if (step->mode == SFOPT_MODE_LOOKBACK)
 		return definition;
 
 	examine((Node *) definition->query, &examination);
+	foreach(cell, definition->sources)
+		examine_columns(((SfoptSourceTable *) lfirst(cell))->table, &examination);
+	if (examination.parses_times && examination.names_present)
+		examination.unfollowable = DEPENDS_ON_TIME;
 	definition->is_followed = examination.unfollowable == NULL;
 	definition->obstacle = !definition->is_followed ? examination.unfollowable : examination.unsupported;
 	if (!definition->is_followed)
@@ -278,6 +378,7 @@ sfopt_read_definition(const SfoptStep *step)
 		definition->flat = copyObject(definition->query);
 		flatten(definition->flat, NIL);
 		find_columns(definition, definition->flat);
+		definition->flat = definition->obstacle == NULL ? definition->flat : NULL;
 	}
 	return definition;
 }

@@ -18,8 +18,6 @@
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
-#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -32,6 +30,7 @@
 #include "utils/typcache.h"
 
 #include "materialize/delta.h"
+#include "materialize/grouping.h"
 
 /* Each doubles the number of queries. */
 #define MAX_VARYING_JOINS 5
@@ -45,6 +44,7 @@ typedef struct Derivation
 	int free_levels; /* exact: how many from the top may group or rank, as the caller will do so again */
 	uint32 variant;	 /* loose: a bit for each side of an outer join that is to be NULL */
 	int nbits;
+	bool all_changed; /* loose: only to learn which columns would be known even then */
 	bool failed;
 } Derivation;
 
@@ -55,6 +55,7 @@ typedef struct Part
 	bool changed;
 	Bitmapset *relids;	/* of a join tree */
 	Bitmapset *unknown; /* of a query: its columns that no longer have true values */
+	Bitmapset *inexact; /* or have values that only equal the true ones, as 1.0 does 1.00 */
 } Part;
 
 typedef struct Level
@@ -62,8 +63,8 @@ typedef struct Level
 	Derivation *derivation;
 	Query *query;
 	int depth;
-	Bitmapset **unknown; /* by range table index */
-	Bitmapset *nulled;	 /* by the joins so far */
+	Part *inputs;	   /* by range table index */
+	Bitmapset *nulled; /* by the joins so far */
 	bool has_unknown;
 } Level;
 
@@ -97,8 +98,8 @@ derive_table(Derivation *derivation, RangeTblEntry *rte)
 	int ncolumns = list_length(rte->eref->colnames);
 	char *sql;
 
-	if (source->changes == NULL)
-		return (Part){0};
+	if (source->changes == NULL || derivation->all_changed)
+		return (Part){.changed = derivation->all_changed};
 	sql = psprintf("SELECT %s FROM %s", select_list(source, ncolumns, true), source->changes->md.name);
 	if (rte != derivation->focus)
 		sql = psprintf("%s UNION ALL SELECT %s FROM %s %s", sql, select_list(source, ncolumns, false), rte->inh ? "" : "ONLY",
@@ -134,13 +135,38 @@ apply_nulls(Node *node, Level *level)
 }
 
 static bool
+is_inexact(const Node *node, const Level *level)
+{
+	return IsA(node, Var) && bms_is_member(((Var *) node)->varattno, level->inputs[((Var *) node)->varno].inexact);
+}
+
+static Oid
+default_ordering(const Node *expr)
+{
+	return lookup_type_cache(exprType(expr), TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+}
+
+/* An inexact value is good for comparisons, and for nothing else. */
+static bool
 is_unknown(Node *node, Level *level)
 {
+	ListCell *cell;
+
 	if (node == NULL)
 		return false;
 	if (IsA(node, Var))
-		return bms_is_member(((Var *) node)->varattno, level->unknown[((Var *) node)->varno]);
-	return IsA(node, Aggref) || IsA(node, WindowFunc) || IsA(node, GroupingFunc) || expression_tree_walker(node, is_unknown, level);
+		return bms_is_member(((Var *) node)->varattno, level->inputs[((Var *) node)->varno].unknown) || is_inexact(node, level);
+	if (!IsA(node, OpExpr))
+		return IsA(node, Aggref) || IsA(node, WindowFunc) || IsA(node, GroupingFunc) || expression_tree_walker(node, is_unknown, level);
+	foreach(cell, ((OpExpr *) node)->args)
+	{
+		Node *operand = lfirst(cell);
+
+		if (is_inexact(operand, level) ? !op_in_opfamily(((OpExpr *) node)->opno, default_ordering(operand)) || ((OpExpr *) node)->inputcollid != exprCollation(operand) :
+										 is_unknown(operand, level))
+			return true;
+	}
+	return false;
 }
 
 static List *
@@ -174,7 +200,8 @@ loosen(Level *level, Node **condition)
 static Part
 combine(Part a, Part b)
 {
-	return (Part){a.has_focus || b.has_focus, a.changed || b.changed, bms_union(a.relids, b.relids), NULL};
+	return (Part){a.has_focus || b.has_focus, a.changed || b.changed, bms_union(a.relids, b.relids),
+				  bms_union(a.unknown, b.unknown), bms_union(a.inexact, b.inexact)};
 }
 
 static void
@@ -200,8 +227,11 @@ derive_join(Level *level, JoinExpr *join)
 	Part right = derive_join_tree(level, join->rarg);
 	bool nulls_left = join->jointype == JOIN_RIGHT || join->jointype == JOIN_FULL;
 	bool nulls_right = join->jointype == JOIN_LEFT || join->jointype == JOIN_FULL;
+	bool loses_operands = bms_overlap(level->nulled, bms_union(left.relids, right.relids));
 	bool loosened = loosen(level, &join->quals);
 
+	/* The server can only run a full join on an equality. */
+	level->derivation->failed |= join->jointype == JOIN_FULL && !left.has_focus && !right.has_focus && (loosened || loses_operands);
 	if (nulls_left)
 		vary_side(level, left, left.changed || loosened);
 	if (nulls_right)
@@ -239,69 +269,63 @@ derive_join_tree(Level *level, Node *node)
 	rte = rt_fetch(index, level->query->rtable);
 	if (rte->rtekind == RTE_RELATION)
 		part = derive_table(level->derivation, rte);
-	else if (rte->rtekind == RTE_SUBQUERY)
-		part = derive_query(level->derivation, rte->subquery, level->depth + 1);
 	else if (rte->lateral)
 		level->derivation->failed |= level->has_unknown || level->nulled != NULL;
-	level->unknown[index] = part.unknown;
-	level->has_unknown |= part.unknown != NULL;
+	else if (rte->rtekind == RTE_SUBQUERY)
+		part = derive_query(level->derivation, rte->subquery, level->depth + 1);
+	level->inputs[index] = part;
+	level->has_unknown |= part.unknown != NULL || part.inexact != NULL;
 	part.relids = bms_make_singleton(index);
 	return part;
 }
 
-/* Rows that grouping takes as equal must look alike to the expressions further up.  1.0 and 1.00 do not. */
-static bool
-survives_grouping(const Level *level, Node *expr)
+/* A column is known if a changed input row has the same value in it as all the output rows that it affects. */
+static void
+judge_column(Level *level, const TargetEntry *entry, List *groupings, Part *part)
 {
-	TypeCacheEntry *type = lookup_type_cache(exprType(expr), TYPECACHE_BTREE_OPFAMILY);
-	Oid proof = get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype, BTEQUALIMAGE_PROC);
-
-	return level->depth == 0 || (OidIsValid(proof) && DatumGetBool(OidFunctionCall1Coll(proof, exprCollation(expr), ObjectIdGetDatum(type->btree_opintype))));
-}
-
-static bool
-is_key_of(const Level *level, const TargetEntry *entry, List *clauses)
-{
-	return entry->ressortgroupref != 0 && get_sortgroupref_clause_noerr(entry->ressortgroupref, clauses) != NULL &&
-		   survives_grouping(level, (Node *) entry->expr);
-}
-
-/* Does a changed input row have the same value here as all the output rows that it affects? */
-static bool
-identifies_rows(const Level *level, const TargetEntry *entry)
-{
-	const Query *query = level->query;
+	Node *expr = (Node *) entry->expr;
+	bool inexact = is_inexact(expr, level);
+	bool unknown = !inexact && is_unknown(expr, level);
 	ListCell *cell;
 
-	foreach(cell, query->windowClause)
-		if (!is_key_of(level, entry, lfirst_node(WindowClause, cell)->partitionClause))
-			return false;
-	return (query->groupClause == NIL || is_key_of(level, entry, query->groupClause)) &&
-		   (query->distinctClause == NIL || is_key_of(level, entry, query->distinctClause));
+	foreach(cell, groupings)
+	{
+		if (list_member(lfirst(cell), expr))
+			inexact |= !sfopt_survives_grouping(expr);
+		else
+			unknown |= sfopt_varies(expr, lfirst(cell));
+	}
+	if (unknown)
+		part->unknown = bms_add_member(part->unknown, entry->resno);
+	else if (inexact)
+		part->inexact = bms_add_member(part->inexact, entry->resno);
 }
 
-static bool
-combines_rows(const Query *query)
-{
-	return query->hasAggs || query->groupClause != NIL || query->havingQual != NULL || query->hasWindowFuncs || query->distinctClause != NIL;
-}
-
-static Bitmapset *
-undo_grouping(Level *level)
+static void
+undo_grouping(Level *level, Part *part)
 {
 	Query *query = level->query;
-	Bitmapset *unknown = NULL;
+	bool drops_sets = false;
+	List *groupings = sfopt_find_groupings(query);
 	ListCell *cell;
 
 	level->derivation->failed |= query->groupClause == NIL && (query->hasAggs || query->havingQual != NULL);
+	part->unknown = part->inexact = NULL;
+	foreach(cell, query->targetList)
+	{
+		judge_column(level, lfirst(cell), groupings, part);
+		drops_sets |= bms_is_member(lfirst_node(TargetEntry, cell)->resno, part->unknown) && expression_returns_set(lfirst(cell));
+	}
 	query->targetList = (List *) apply_nulls((Node *) query->targetList, level);
 	foreach(cell, query->targetList)
 	{
 		TargetEntry *entry = lfirst(cell);
 
-		if (is_unknown((Node *) entry->expr, level) || !identifies_rows(level, entry))
+		/* Functions that return sets pad each other with NULLs, so they stay or go together. */
+		if (bms_is_member(entry->resno, part->unknown) || (drops_sets && expression_returns_set((Node *) entry)))
 		{
-			unknown = bms_add_member(unknown, entry->resno);
+			part->unknown = bms_add_member(part->unknown, entry->resno);
+			part->inexact = bms_del_member(part->inexact, entry->resno);
 			sfopt_blank_column(entry);
 		}
 	}
@@ -309,7 +333,6 @@ undo_grouping(Level *level)
 	query->groupClause = query->windowClause = query->distinctClause = query->sortClause = NIL;
 	query->havingQual = NULL;
 	query->hasTargetSRFs = expression_returns_set((Node *) query->targetList);
-	return unknown;
 }
 
 /* Lists the branches.  A set operation can only leave out rows of their UNION ALL, which is what it becomes. */
@@ -345,7 +368,15 @@ derive_set_operation(Level *level)
 		Query *branch = rt_fetch(lfirst_int(cell), query->rtable)->subquery;
 		Part part = derive_query(level->derivation, branch, level->depth + 1);
 
-		whole = (Part){.changed = whole.changed || part.changed, .unknown = bms_union(whole.unknown, part.unknown)};
+		for (int column = 0; (column = bms_next_member(part.inexact, column)) >= 0 && column <= list_length(query->targetList);)
+		{
+			const Node *own = (Node *) get_tle_by_resno(branch->targetList, (AttrNumber) column)->expr;
+			const Node *common = (Node *) get_tle_by_resno(query->targetList, (AttrNumber) column)->expr;
+
+			if (exprType(own) != exprType(common) || exprCollation(own) != exprCollation(common))
+				part.unknown = bms_add_member(part.unknown, column);
+		}
+		whole = combine(whole, part);
 		if (part.has_focus)
 			focus = part;
 		else
@@ -360,8 +391,9 @@ derive_set_operation(Level *level)
 	level->derivation->failed |= level->derivation->exact && !is_union_all;
 	find_branches(query->setOperations, true, &is_union_all);
 	foreach(cell, is_union_all ? NIL : query->targetList)
-		if (!survives_grouping(level, (Node *) lfirst_node(TargetEntry, cell)->expr))
-			whole.unknown = bms_add_member(whole.unknown, lfirst_node(TargetEntry, cell)->resno);
+		if (!sfopt_survives_grouping((Node *) lfirst_node(TargetEntry, cell)->expr))
+			whole.inexact = bms_add_member(whole.inexact, lfirst_node(TargetEntry, cell)->resno);
+	whole.inexact = bms_difference(whole.inexact, whole.unknown);
 	query->sortClause = NIL;
 	return whole;
 }
@@ -380,20 +412,20 @@ reads_changes(const SfoptDefinition *definition, Query *query)
 static Part
 derive_query(Derivation *derivation, Query *query, int depth)
 {
-	Level level = {.derivation = derivation, .query = query, .depth = depth, .unknown = palloc0((list_length(query->rtable) + 1) * sizeof(Bitmapset *))};
+	Level level = {.derivation = derivation, .query = query, .depth = depth, .inputs = palloc0((list_length(query->rtable) + 1) * sizeof(Part))};
 	Part part = {0};
 
 	check_stack_depth();
-	if (!reads_changes(derivation->definition, query))
+	if (!derivation->all_changed && !reads_changes(derivation->definition, query))
 		return part;
 	if (query->setOperations != NULL)
 		return derive_set_operation(&level);
 
 	part = derive_join_tree(&level, (Node *) query->jointree);
 	if (derivation->exact)
-		derivation->failed |= depth >= derivation->free_levels && combines_rows(query);
+		derivation->failed |= depth >= derivation->free_levels && sfopt_combines_rows(query);
 	else
-		part.unknown = undo_grouping(&level);
+		undo_grouping(&level, &part);
 	return part;
 }
 
@@ -425,6 +457,13 @@ sfopt_query_on_inserts(const SfoptDefinition *definition, SfoptWorkspace *worksp
 		return NULL;
 	derive_query(&derivation, query, 0);
 	return derivation.failed ? NULL : query;
+}
+
+/* The columns of the result that come from aggregates or ranks.  With ties or floats, they can differ from run to run. */
+Bitmapset *
+sfopt_unsteady_columns(const SfoptDefinition *definition)
+{
+	return derive_query(&(Derivation){definition, .all_changed = true}, copyObject(definition->flat), 0).unknown;
 }
 
 /* The loose queries for all changes, or NIL if there can be none.  Sets the columns that any of them does not know. */

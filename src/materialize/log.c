@@ -20,6 +20,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
@@ -58,9 +59,17 @@ typedef struct Packer
 	Datum fields[LOG_COLUMNS];
 	List *columns;
 	TupleDesc descriptor;
-	StringInfoData pack;
-	MemoryContext memory; /* for one pack */
+	MemoryContext memory; /* for one row */
 } Packer;
+
+/* The rows that an event has added, or those that it has removed. */
+typedef struct Side
+{
+	char kind;
+	Tuplestorestate *rows; /* a transition table, or NULL */
+	TupleTableSlot *slot;  /* without one, the only row or NULL */
+	StringInfoData pack;
+} Side;
 
 /* Tells one set of partitions from another. */
 uint32
@@ -85,26 +94,69 @@ describe_columns(Relation table, List *columns)
 	return descriptor;
 }
 
-static void
-write_pack(Packer *packer, char kind)
+static Side
+open_side(char kind, Relation table, Tuplestorestate *rows, TupleTableSlot *row)
 {
-	bool nulls[LOG_COLUMNS] = {false};
+	Side side = {kind, rows, row};
 
-	SET_VARSIZE(packer->pack.data, packer->pack.len);
-	packer->fields[LOG_KIND] = CharGetDatum(kind);
-	packer->fields[LOG_ROWS] = PointerGetDatum(packer->pack.data);
-	CatalogTupleInsert(packer->log, heap_form_tuple(RelationGetDescr(packer->log), packer->fields, nulls));
-	packer->pack.len = PACK_HEADER_SIZE;
-	MemoryContextReset(packer->memory);
+	initStringInfo(&side.pack);
+	side.pack.len = PACK_HEADER_SIZE;
+	memset(side.pack.data, 0, PACK_HEADER_SIZE);
+	if (rows != NULL)
+	{
+		side.slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsMinimalTuple);
+		tuplestore_select_read_pointer(rows, tuplestore_alloc_read_pointer(rows, EXEC_FLAG_REWIND));
+		tuplestore_rescan(rows);
+	}
+	return side;
 }
 
 static void
-pack_row(Packer *packer, TupleTableSlot *row, char kind)
+write_pack(Packer *packer, Side *side)
 {
+	MemoryContext caller = MemoryContextSwitchTo(packer->memory);
+	bool nulls[LOG_COLUMNS] = {false};
+
+	SET_VARSIZE(side->pack.data, side->pack.len);
+	packer->fields[LOG_KIND] = CharGetDatum(side->kind);
+	packer->fields[LOG_ROWS] = PointerGetDatum(side->pack.data);
+	CatalogTupleInsert(packer->log, heap_form_tuple(RelationGetDescr(packer->log), packer->fields, nulls));
+	side->pack.len = PACK_HEADER_SIZE;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+write_gap(Packer *packer)
+{
+	Side gap = open_side(KIND_GAP, NULL, NULL, NULL);
+
+	write_pack(packer, &gap);
+}
+
+static void
+close_side(Packer *packer, Side *side)
+{
+	if (side->pack.len > (int) PACK_HEADER_SIZE)
+		write_pack(packer, side);
+	if (side->rows != NULL)
+		ExecDropSingleTupleTableSlot(side->slot);
+}
+
+/* The logged columns of the next row, or NULL. */
+static MinimalTuple
+next_row(Packer *packer, Side *side)
+{
+	TupleTableSlot *row = side->slot;
 	Datum values[MaxTupleAttributeNumber];
 	bool nulls[MaxTupleAttributeNumber];
+	MemoryContext caller;
 	MinimalTuple tuple;
 
+	if (side->rows == NULL)
+		side->slot = NULL;
+	if (row == NULL || (side->rows != NULL && !tuplestore_gettupleslot(side->rows, true, false, row)))
+		return NULL;
+	caller = MemoryContextSwitchTo(packer->memory);
 	for (int i = 0; i < packer->descriptor->natts; i++)
 	{
 		values[i] = slot_getattr(row, list_nth_int(packer->columns, i), &nulls[i]);
@@ -112,38 +164,43 @@ pack_row(Packer *packer, TupleTableSlot *row, char kind)
 			values[i] = PointerGetDatum(PG_DETOAST_DATUM(values[i]));
 	}
 	tuple = sfopt_form_minimal_tuple(packer->descriptor, values, nulls);
-	enlargeStringInfo(&packer->pack, (int) MAXALIGN(tuple->t_len));
-	memset(packer->pack.data + packer->pack.len + MAXALIGN(tuple->t_len) - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
-	memcpy(packer->pack.data + packer->pack.len, tuple, tuple->t_len);
-	packer->pack.len += (int) MAXALIGN(tuple->t_len);
-	if (packer->pack.len + tuple->t_len > PACK_SIZE)
-		write_pack(packer, kind);
+	MemoryContextSwitchTo(caller);
+	return tuple;
 }
 
-/* The rows are those of a transition table, or just one. */
 static void
-pack_rows(Packer *packer, Relation table, Tuplestorestate *rows, TupleTableSlot *row, char kind)
+pack_row(Packer *packer, Side *side, MinimalTuple tuple)
 {
-	TupleTableSlot *slot = rows != NULL ? MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsMinimalTuple) : NULL;
-	MemoryContext caller;
+	StringInfo pack = &side->pack;
 
-	if (rows != NULL)
+	if (tuple == NULL)
+		return;
+	if (pack->len > (int) PACK_HEADER_SIZE && pack->len + tuple->t_len > PACK_SIZE)
+		write_pack(packer, side);
+	enlargeStringInfo(pack, (int) MAXALIGN(tuple->t_len));
+	memset(pack->data + pack->len + MAXALIGN(tuple->t_len) - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
+	memcpy(pack->data + pack->len, tuple, tuple->t_len);
+	pack->len += (int) MAXALIGN(tuple->t_len);
+}
+
+/* With nets, a row that leaves as it came is no change. */
+static void
+pack_rows(Packer *packer, Side old, Side new, bool nets)
+{
+	for (bool more = true; more; MemoryContextReset(packer->memory))
 	{
-		tuplestore_select_read_pointer(rows, tuplestore_alloc_read_pointer(rows, EXEC_FLAG_REWIND));
-		tuplestore_rescan(rows);
-	}
-	caller = CurrentMemoryContext;
-	for (bool more = rows != NULL || row != NULL; more && (rows == NULL || tuplestore_gettupleslot(rows, true, false, slot)); more = rows != NULL)
-	{
+		MinimalTuple before = next_row(packer, &old);
+		MinimalTuple after = next_row(packer, &new);
+
 		CHECK_FOR_INTERRUPTS();
-		MemoryContextSwitchTo(packer->memory);
-		pack_row(packer, rows != NULL ? slot : row, kind);
-		MemoryContextSwitchTo(caller);
+		more = before != NULL || after != NULL;
+		if (nets && before != NULL && after != NULL && before->t_len == after->t_len && memcmp(before, after, before->t_len) == 0)
+			continue;
+		pack_row(packer, &old, before);
+		pack_row(packer, &new, after);
 	}
-	if (packer->pack.len > (int) PACK_HEADER_SIZE)
-		write_pack(packer, kind);
-	if (slot != NULL)
-		ExecDropSingleTupleTableSlot(slot);
+	close_side(packer, &old);
+	close_side(packer, &new);
 }
 
 static bool
@@ -158,17 +215,16 @@ log_event(Packer *packer, const TriggerData *event, bool keeps_rows)
 {
 	Relation table = event->tg_relation;
 	bool is_row = TRIGGER_FIRED_FOR_ROW(event->tg_event);
-	bool is_insert = TRIGGER_FIRED_BY_INSERT(event->tg_event);
+	TupleTableSlot *old = is_row && !TRIGGER_FIRED_BY_INSERT(event->tg_event) ? event->tg_trigslot : NULL;
+	TupleTableSlot *new = is_row &&old == NULL ? event->tg_trigslot : event->tg_newslot;
 
+	/* A row that moves to a partition without triggers must be logged, as it can then vanish unseen. */
 	if (!keeps_rows || TRIGGER_FIRED_BY_TRUNCATE(event->tg_event) || is_too_many(table, event->tg_oldtable) || is_too_many(table, event->tg_newtable))
-	{
-		write_pack(packer, KIND_GAP);
-		return;
-	}
-	pack_rows(packer, table, event->tg_oldtable, is_row && !is_insert ? event->tg_trigslot : NULL, KIND_DELETE);
-	pack_rows(packer, table, event->tg_newtable, !is_row ? NULL : is_insert ? event->tg_trigslot :
-																			  event->tg_newslot,
-			  KIND_INSERT);
+		write_gap(packer);
+	else
+		pack_rows(packer, open_side(KIND_DELETE, table, event->tg_oldtable, old),
+				  open_side(KIND_INSERT, table, event->tg_newtable, is_row && !TRIGGER_FIRED_BY_DELETE(event->tg_event) ? new : NULL),
+				  table->rd_rel->relkind == RELKIND_RELATION);
 }
 
 /* Logical replication fires only row triggers, and everybody else is served by the statement triggers. */
@@ -194,9 +250,6 @@ sfopt_capture_change(PG_FUNCTION_ARGS)
 	packer.fields[LOG_SOURCE] = ObjectIdGetDatum(atooid(arguments[SFOPT_TRIGGER_SOURCE]));
 	if (event->tg_relation->rd_rel->relhassubclass)
 		packer.fields[LOG_LAYOUT] = UInt32GetDatum(sfopt_family_layout(find_all_inheritors(atooid(arguments[SFOPT_TRIGGER_SOURCE]), NoLock, NULL)));
-	initStringInfo(&packer.pack);
-	packer.pack.len = PACK_HEADER_SIZE;
-	memset(packer.pack.data, 0, PACK_HEADER_SIZE);
 
 	log_event(&packer, event, pg_strtoint32(arguments[SFOPT_TRIGGER_KEEPS_ROWS]) != 0);
 	MemoryContextDelete(packer.memory);
@@ -247,6 +300,27 @@ scan_log(Relation log, int32 step, Snapshot snapshot)
 	return systable_beginscan(log, sfopt_catalog_relation("change_id_idx"), true, snapshot, 1, &key);
 }
 
+/* Is the caller, such as a trigger, inside a statement that may have changed a source and not yet logged it? */
+static bool
+is_amid_write(const SfoptDefinition *definition)
+{
+	bool found = false;
+	ListCell *source;
+	ListCell *cell;
+
+	foreach(source, definition->sources)
+	{
+		foreach(cell, ((SfoptSourceTable *) lfirst(source))->members)
+		{
+			Relation table = table_open(lfirst_oid(cell), AccessShareLock);
+
+			found |= table->rd_refcnt > 1 && CheckRelationLockedByMe(table, RowExclusiveLock, false);
+			table_close(table, NoLock);
+		}
+	}
+	return found;
+}
+
 /* Deletes the changes that the workspace's snapshot sees.  If their rows are wanted, the sources get them. */
 SfoptLogState
 sfopt_consume_log(int32 step, SfoptDefinition *definition, SfoptWorkspace *workspace, bool wants_rows)
@@ -276,6 +350,13 @@ sfopt_consume_log(int32 step, SfoptDefinition *definition, SfoptWorkspace *works
 	}
 	systable_endscan(scan);
 	PopActiveSnapshot();
+
+	/* This refresh may see rows that the next one will find in the log, so both rebuild. */
+	if (is_amid_write(definition))
+	{
+		write_gap(&(Packer){.log = log, .fields[LOG_STEP] = Int32GetDatum(step), .memory = CurrentMemoryContext});
+		state = SFOPT_LOG_HAS_GAP;
+	}
 	table_close(log, NoLock);
 	return state;
 }

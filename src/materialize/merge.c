@@ -12,20 +12,22 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "batch/expr.h"
 #include "batch/ordinal.h"
 #include "direct/direct.h"
 #include "kernel/stock.h"
+#include "materialize/grouping.h"
 #include "materialize/merge.h"
 
 /* The result as seen from a level beneath those that only pass rows on. */
@@ -51,12 +53,11 @@ only_input(const Query *query)
 {
 	const RangeTblEntry *rte;
 
-	if (query->setOperations != NULL || query->hasAggs || query->groupClause != NIL || query->havingQual != NULL || query->hasWindowFuncs ||
-		query->distinctClause != NIL || query->hasTargetSRFs || list_length(query->jointree->fromlist) != 1 ||
+	if (query->setOperations != NULL || sfopt_combines_rows(query) || query->hasTargetSRFs || list_length(query->jointree->fromlist) != 1 ||
 		!IsA(linitial(query->jointree->fromlist), RangeTblRef))
 		return NULL;
 	rte = rt_fetch(linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex, query->rtable);
-	return rte->rtekind == RTE_SUBQUERY ? rte->subquery : NULL;
+	return rte->rtekind == RTE_SUBQUERY && !rte->lateral ? rte->subquery : NULL;
 }
 
 static Descent
@@ -86,7 +87,7 @@ find_column(const Descent *descent, SortGroupClause *clause)
 	return 0;
 }
 
-/* Lists the clauses as SQL, and adds their columns to keys.  NULL if one is not in the result. */
+/* Lists the clauses as SQL, and adds their columns to keys.  NULL if one is not in the result, or has an operator of its own. */
 static char *
 list_clauses(const Descent *descent, List *clauses, bool with_order, Bitmapset **keys)
 {
@@ -98,12 +99,14 @@ list_clauses(const Descent *descent, List *clauses, bool with_order, Bitmapset *
 	{
 		SortGroupClause *clause = lfirst(cell);
 		int column = find_column(descent, clause);
+		const TypeCacheEntry *type = lookup_type_cache(exprType(get_sortgroupclause_expr(clause, descent->query->targetList)),
+													   TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
-		if (column == 0)
+		if (column == 0 || clause->eqop != type->eq_opr || (with_order && clause->sortop != type->lt_opr && clause->sortop != type->gt_opr))
 			return NULL;
 		appendStringInfo(&list, "%sc%d", list.len > 0 ? ", " : "", column);
 		if (with_order)
-			appendStringInfo(&list, " USING %s NULLS %s", sfopt_operator_name(clause->sortop), clause->nulls_first ? "FIRST" : "LAST");
+			appendStringInfo(&list, " %s NULLS %s", clause->sortop == type->lt_opr ? "ASC" : "DESC", clause->nulls_first ? "FIRST" : "LAST");
 		if (keys != NULL)
 			*keys = bms_add_member(*keys, column);
 	}

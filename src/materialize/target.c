@@ -13,6 +13,7 @@
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -24,7 +25,10 @@
 #include "materialize/target.h"
 
 #define MAX_REGION_COLUMNS 4
-#define MAX_REGION_VALUES 2000000
+
+/* For the values of one column, each of which also counts as VALUE_OVERHEAD. */
+#define MAX_REGION_BYTES (32 * 1024 * 1024)
+#define VALUE_OVERHEAD 16
 
 /* Below this, estimates say little and nothing takes long. */
 #define MIN_COMPARED_COST 100000
@@ -67,6 +71,23 @@ sfopt_open_target(const SfoptStep *step, const SfoptDefinition *definition, Sfop
 	return target;
 }
 
+static TypeCacheEntry *
+column_type(const SfoptTarget *target, int column)
+{
+	return lookup_type_cache(getBaseType(TupleDescAttr(target->descriptor, column - 1)->atttypid), TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+}
+
+/* A domain over an enum has no operators, so values are compared as their base type. */
+static char *
+as_base_type(const SfoptTarget *target, int column, const char *name)
+{
+	Oid base = column_type(target, column)->type_id;
+
+	if (base == TupleDescAttr(target->descriptor, column - 1)->atttypid)
+		return pstrdup(name);
+	return psprintf("%s::%s", name, format_type_extended(base, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+}
+
 /* The region as a condition on the table's columns, or on numbered ones. */
 static char *
 describe_region(const SfoptTarget *target, Region region, bool numbered)
@@ -80,7 +101,7 @@ describe_region(const SfoptTarget *target, Region region, bool numbered)
 		const List *test = lfirst(cell);
 
 		if (test != NIL)
-			condition = psprintf("%s AND (%s %s%s)", condition, name, strVal(linitial(test)),
+			condition = psprintf("%s AND (%s %s%s)", condition, as_base_type(target, foreach_current_index(cell) + 1, name), strVal(linitial(test)),
 								 boolVal(lsecond(test)) ? psprintf(" OR %s IS NULL", name) : "");
 	}
 	return condition;
@@ -138,12 +159,6 @@ sfopt_rebuild(const SfoptTarget *target)
 	replace(target, (Region){0}, psprintf("SELECT * FROM %s", sfopt_workspace_run(target->workspace, target->definition->query, NULL)->md.name), false);
 }
 
-static TypeCacheEntry *
-column_type(const SfoptTarget *target, int column)
-{
-	return lookup_type_cache(getBaseType(TupleDescAttr(target->descriptor, column - 1)->atttypid), TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-}
-
 /* A few of the candidates, short types first, that can be looked up in an array. */
 static Bitmapset *
 choose_columns(const SfoptTarget *target, const Bitmapset *candidates)
@@ -163,27 +178,28 @@ choose_columns(const SfoptTarget *target, const Bitmapset *candidates)
 	return chosen;
 }
 
-/* The region of the values that some rows have in these columns.  Returns false if they are too many. */
-static bool
-find_region(const SfoptTarget *target, EphemeralNamedRelation rows, const Bitmapset *columns, Region *region)
+/* The region of the values that some rows have in these columns.  A column with too many is left open. */
+static Region
+find_region(const SfoptTarget *target, EphemeralNamedRelation rows, const Bitmapset *columns)
 {
-	*region = (Region){0};
+	Region region = {0};
+
 	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
 	{
 		const TypeCacheEntry *type = column_type(target, column);
-		SfoptRows found = sfopt_execute(target->workspace,
-										psprintf("SELECT coalesce(array_agg(c::%s) FILTER (WHERE c IS NOT NULL), '{}'), count(*) > count(c), count(*) "
-												 "FROM (SELECT c%d FROM %s GROUP BY 1 LIMIT %d) AS keys (c)",
-												 format_type_extended(type->type_id, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY), column,
-												 rows->md.name, MAX_REGION_VALUES),
-										NIL);
+		SfoptRows found = sfopt_execute(
+			target->workspace,
+			psprintf("SELECT coalesce(array_agg(%s) FILTER (WHERE c IS NOT NULL AND fits), '{}'), count(*) > count(c), bool_and(fits) "
+					 "FROM (SELECT c, sum(%d + %s) OVER (ROWS UNBOUNDED PRECEDING) <= %d FROM (SELECT c%d FROM %s GROUP BY 1) AS keys (c)) AS sized (c, fits)",
+					 as_base_type(target, column, "c"), VALUE_OVERHEAD, type->typlen > 0 ? "0" : "coalesce(octet_length(c::text), 0)", MAX_REGION_BYTES,
+					 column, rows->md.name),
+			NIL);
 
-		if (DatumGetInt64(sfopt_field(found, 0, 3, NULL)) == MAX_REGION_VALUES)
-			return false;
-		restrict_region(region, column, psprintf("%s ANY", sfopt_operator_name(type->eq_opr)),
-						sfopt_argument(get_array_type(type->type_id), sfopt_field(found, 0, 1, NULL), false), DatumGetBool(sfopt_field(found, 0, 2, NULL)));
+		if (DatumGetBool(sfopt_field(found, 0, 3, NULL)))
+			restrict_region(&region, column, psprintf("%s ANY", sfopt_operator_name(type->eq_opr)),
+							sfopt_argument(get_array_type(type->type_id), sfopt_field(found, 0, 1, NULL), false), DatumGetBool(sfopt_field(found, 0, 2, NULL)));
 	}
-	return true;
+	return region;
 }
 
 /* Applies the changes without reading the source that had them.  Returns false if they are not of that kind. */
@@ -193,7 +209,6 @@ sfopt_merge_inserts(const SfoptTarget *target)
 	const SfoptMerge *merge = sfopt_find_merge(target->definition->flat);
 	Query *query = sfopt_query_on_inserts(target->definition, target->workspace, merge != NULL ? merge->levels : 0);
 	EphemeralNamedRelation rows = query != NULL ? sfopt_workspace_run(target->workspace, query, NULL) : NULL;
-	Region region;
 
 	if (rows == NULL || rows->md.enrtuples == 0)
 		return rows != NULL;
@@ -202,9 +217,8 @@ sfopt_merge_inserts(const SfoptTarget *target)
 		append(target, rows);
 		return true;
 	}
-	if (!find_region(target, rows, choose_columns(target, merge->keys), &region))
-		region = (Region){0};
-	replace(target, region, psprintf("WITH parts (%s) AS (TABLE old UNION ALL SELECT * FROM %s) %s", target->numbered, rows->md.name, merge->select), true);
+	replace(target, find_region(target, rows, choose_columns(target, merge->keys)),
+			psprintf("WITH parts (%s) AS (TABLE old UNION ALL SELECT * FROM %s) %s", target->numbered, rows->md.name, merge->select), true);
 	return true;
 }
 
@@ -220,7 +234,9 @@ sfopt_recompute_keys(const SfoptTarget *target)
 {
 	Bitmapset *unknown;
 	List *queries = sfopt_queries_for_keys(target->definition, target->workspace, &unknown);
-	Bitmapset *columns = choose_columns(target, bms_difference(bms_add_range(NULL, 1, target->descriptor->natts), unknown));
+	Bitmapset *known = bms_difference(bms_add_range(NULL, 1, target->descriptor->natts), unknown);
+	Bitmapset *steady = choose_columns(target, bms_difference(known, sfopt_unsteady_columns(target->definition)));
+	Bitmapset *columns = steady != NULL ? steady : choose_columns(target, known);
 	EphemeralNamedRelation rows = NULL;
 	Cost cost = 0;
 	Region region;
@@ -232,7 +248,7 @@ sfopt_recompute_keys(const SfoptTarget *target)
 	foreach(cell, queries)
 	{
 		foreach(entry, lfirst_node(Query, cell)->setOperations == NULL ? lfirst_node(Query, cell)->targetList : NIL)
-			if (!bms_is_member(lfirst_node(TargetEntry, entry)->resno, columns))
+			if (!bms_is_member(lfirst_node(TargetEntry, entry)->resno, columns) && !expression_returns_set(lfirst(entry)))
 				sfopt_blank_column(lfirst(entry));
 		cost += planned_cost(lfirst(cell));
 	}
@@ -241,10 +257,12 @@ sfopt_recompute_keys(const SfoptTarget *target)
 
 	foreach(cell, queries)
 		rows = sfopt_workspace_run(target->workspace, lfirst(cell), rows);
-	if (!find_region(target, rows, columns, &region))
+	if (rows->md.enrtuples == 0)
+		return NULL;
+	region = find_region(target, rows, columns);
+	if (region.tests == NIL)
 		return "the changes affect too many keys";
-	if (rows->md.enrtuples > 0)
-		recompute(target, region);
+	recompute(target, region);
 	return NULL;
 }
 
@@ -255,19 +273,22 @@ sfopt_look_back(const SfoptTarget *target)
 	const SfoptStep *step = target->step;
 	const TypeCacheEntry *type = column_type(target, step->partition_column);
 	const char *column = list_nth(target->names, step->partition_column - 1);
-	const char *latest = psprintf("SELECT DISTINCT %s FROM ONLY %s WHERE %s IS NOT NULL", column, sfopt_relation_name(step->target), column);
+	const char *table = sfopt_relation_name(step->target);
 	bool counts_values = step->lookback[strspn(step->lookback, "0123456789")] == '\0';
+	const char *counted = "true";
+	const char *sql;
 	Region region = {0};
 	SfoptRows first;
 
 	/* A stray row in the future must not take the window with it. */
+	if (type->type_id == DATEOID || type->type_id == TIMESTAMPOID || type->type_id == TIMESTAMPTZOID)
+		counted = psprintf("%s <= now() OR (SELECT min(%s) > now() FROM ONLY %s)", column, column, table);
 	if (counts_values)
-		first = sfopt_execute(target->workspace, psprintf("%s ORDER BY 1 DESC OFFSET $1::bigint - 1 LIMIT 1", latest), list_make1(sfopt_text_argument(step->lookback)));
+		sql = psprintf("SELECT DISTINCT %s FROM ONLY %s WHERE %s IS NOT NULL AND (%s) ORDER BY 1 DESC OFFSET $1::bigint - 1 LIMIT 1", column, table, column, counted);
 	else
-		first = sfopt_execute(target->workspace,
-							  psprintf("SELECT (max(%s) - $1::interval)::%s FROM ONLY %s WHERE %s <= now() HAVING count(*) > 0", column,
-									   format_type_be(type->type_id), sfopt_relation_name(step->target), column),
-							  list_make1(sfopt_text_argument(step->lookback)));
+		sql = psprintf("SELECT (latest - $1::interval)::%s FROM (SELECT max(%s) FROM ONLY %s WHERE %s <= now()) AS past (latest) WHERE latest IS NOT NULL",
+					   format_type_be(type->type_id), column, table, column);
+	first = sfopt_execute(target->workspace, sql, list_make1(sfopt_text_argument(step->lookback)));
 	if (first.count == 0)
 		return false;
 	restrict_region(&region, step->partition_column,
