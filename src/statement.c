@@ -31,30 +31,42 @@ point_into_text(void *sql)
 	}
 }
 
+RawStmt *
+sfopt_parse_statement(const char *sql)
+{
+	ErrorContextCallback context = {error_context_stack, point_into_text, unconstify(char *, sql)};
+	List *statements;
+
+	error_context_stack = &context;
+	statements = pg_parse_query(sql);
+	error_context_stack = context.previous;
+	if (list_length(statements) != 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("expected one statement, but found %d", list_length(statements)));
+	return linitial(statements);
+}
+
 /* The one query that a statement comes to.  Of CREATE TABLE AS and DECLARE, that is the one inside. */
 Query *
 sfopt_analyze_statement(const char *sql, bool allows_parameters)
 {
 	ErrorContextCallback context = {error_context_stack, point_into_text, unconstify(char *, sql)};
+	RawStmt *statement = sfopt_parse_statement(sql);
 	Oid *types = NULL;
 	int ntypes = 0;
 	Query *query = NULL;
 	List *queries;
 
 	error_context_stack = &context;
-	queries = pg_parse_query(sql);
-	if (list_length(queries) != 1)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("expected one statement, but found %d", list_length(queries)));
-	query = allows_parameters ? parse_analyze_varparams(linitial(queries), sql, &types, &ntypes, NULL) :
-								parse_analyze_fixedparams(linitial(queries), sql, NULL, 0, NULL);
+	query = allows_parameters ? parse_analyze_varparams(statement, sql, &types, &ntypes, NULL) :
+								parse_analyze_fixedparams(statement, sql, NULL, 0, NULL);
 	error_context_stack = context.previous;
 
 	if (query->commandType == CMD_UTILITY)
 		query = UtilityContainsQuery(query->utilityStmt);
 	if (query == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a statement of kind %s has no plan", CreateCommandName(linitial_node(RawStmt, queries)->stmt)));
+				errmsg("a statement of kind %s has no plan", CreateCommandName(statement->stmt)));
 	queries = QueryRewrite(query);
 	if (list_length(queries) != 1 || linitial_node(Query, queries)->commandType == CMD_UTILITY)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("rules turn the statement into something other than one query"));

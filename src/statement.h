@@ -9,6 +9,7 @@
 
 #include "planner/findings.h"
 
+extern RawStmt *sfopt_parse_statement(const char *sql);
 extern Query *sfopt_analyze_statement(const char *sql, bool allows_parameters);
 extern PlannedStmt *sfopt_plan_statement(const Query *query, const char *sql, List **findings);
 extern QueryDesc *sfopt_run_statement(PlannedStmt *plan, const char *sql, DestReceiver *receiver, QueryEnvironment *environment);

@@ -9,22 +9,30 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/dependency.h"
+#include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "materialize/capture.h"
 #include "materialize/log.h"
+
+PG_FUNCTION_INFO_V1(sfopt_capture_is_whole);
 
 #define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
 
@@ -115,42 +123,98 @@ find_sound_triggers(Oid oid, List *arguments)
 	return found;
 }
 
-/* For each table with triggers of a definition: its OID, theirs, and a hash of their versions and of its place in its family. */
+enum
+{
+	TRIGGER_TABLE = 1,
+	TRIGGER_OID,
+	TRIGGER_XMIN,
+	TRIGGER_SIGNATURE /* of its table: a hash of the triggers' versions and of the table's place in its family */
+};
+
+/* The triggers of a definition, in the order of their tables. */
 static SfoptRows
-list_triggers(const SfoptStep *step)
+list_triggers(Oid definition)
 {
 	return sfopt_execute_on_catalog(
-		"SELECT tgrelid, array_agg(t.oid), hashtext(string_agg(t.oid || ' ' || t.xmin, ' ' ORDER BY t.oid) || "
+		"SELECT tgrelid, t.oid, t.xmin, hashtext(string_agg(t.oid || ' ' || t.xmin, ' ') OVER whole || "
 		"       coalesce((SELECT string_agg(xmin::text, ' ' ORDER BY inhseqno) FROM pg_inherits WHERE inhrelid = tgrelid), '')) "
 		"FROM pg_depend d JOIN pg_trigger t ON t.oid = d.objid "
 		"WHERE classid = 'pg_trigger'::regclass AND refclassid = 'pg_class'::regclass AND refobjid = $1 AND tgisinternal "
-		"GROUP BY tgrelid ORDER BY tgrelid",
-		list_make1(sfopt_oid_argument(step->definition)));
+		"WINDOW whole AS (PARTITION BY tgrelid ORDER BY t.oid ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) ORDER BY tgrelid",
+		list_make1(sfopt_oid_argument(definition)));
 }
 
+#define trigger_field(triggers, row, column) DatumGetUInt32(sfopt_field(triggers, row, column, NULL))
+
+/* DROP TRIGGER would lock out readers, who have no use for a trigger that no dump shows. */
 static void
-drop_other_triggers(SfoptRows rows, List *kept)
+drop_trigger(Oid table, Oid trigger)
 {
-	for (uint64 row = 0; row < rows.count; row++)
-	{
-		ArrayIterator triggers = array_create_iterator(DatumGetArrayTypeP(sfopt_field(rows, row, 2, NULL)), 0, NULL);
-		Datum trigger;
-		bool isnull;
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
 
-		while (array_iterate(triggers, &trigger, &isnull))
-			if (!list_member_oid(kept, DatumGetObjectId(trigger)))
-				performDeletion(&(ObjectAddress){TriggerRelationId, DatumGetObjectId(trigger), 0}, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	LockRelationOid(table, ShareRowExclusiveLock);
+	ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(trigger));
+	scan = systable_beginscan(catalog, TriggerOidIndexId, true, NULL, 1, &key);
+	if ((tuple = systable_getnext(scan)) != NULL)
+	{
+		CatalogTupleDelete(catalog, &tuple->t_self);
+		deleteDependencyRecordsFor(TriggerRelationId, trigger, false);
+		CacheInvalidateRelcacheByRelid(table);
 	}
+	systable_endscan(scan);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
 }
 
-/* Gives the sources just the triggers that they need.  Making one waits for writers and keeps them out until the commit. */
+/* Is a statement of this session changing the table?  Its rows can then be seen before they are logged. */
+static bool
+is_being_written(Oid oid)
+{
+	Relation table = table_open(oid, AccessShareLock);
+	bool is_open = table->rd_refcnt > 1 && CheckRelationLockedByMe(table, RowExclusiveLock, false);
+
+	table_close(table, NoLock);
+	return is_open || AfterTriggerPendingOnRel(oid);
+}
+
+static SfoptCapture
+describe_capture(Oid definition)
+{
+	SfoptRows triggers = list_triggers(definition);
+	SfoptCapture capture = {0};
+
+	for (uint64 row = 0; row < triggers.count; row++)
+	{
+		/* A snapshot from before the triggers does not have all the rows that they missed. */
+		capture.is_partial |= IsolationUsesXactSnapshot() && TransactionIdIsCurrentTransactionId(trigger_field(triggers, row, TRIGGER_XMIN));
+		if (capture.tables != NIL && llast_oid(capture.tables) == trigger_field(triggers, row, TRIGGER_TABLE))
+			continue;
+		capture.tables = lappend_oid(capture.tables, trigger_field(triggers, row, TRIGGER_TABLE));
+		capture.signatures = lappend_oid(capture.signatures, trigger_field(triggers, row, TRIGGER_SIGNATURE));
+	}
+	return capture;
+}
+
+/* A table that needs triggers. */
+typedef struct Lack
+{
+	Oid table;
+	int count;
+	List *arguments;
+} Lack;
+
+/* Gives the sources just the triggers that they need.  A change waits for writers and keeps them out until the commit. */
 SfoptCapture
 sfopt_install_capture(const SfoptStep *step, const SfoptDefinition *definition)
 {
-	SfoptRows before = list_triggers(step);
-	SfoptCapture capture = {0};
+	SfoptRows before = list_triggers(step->definition);
 	List *kept = NIL;
-	SfoptRows after;
+	List *lacks = NIL;
+	List *changed = NIL;
+	SfoptCapture capture;
 	ListCell *source;
 	ListCell *cell;
 
@@ -158,32 +222,69 @@ sfopt_install_capture(const SfoptStep *step, const SfoptDefinition *definition)
 	{
 		foreach(cell, ((SfoptSourceTable *) lfirst(source))->members)
 		{
-			List *arguments = trigger_arguments(step, definition, lfirst(source), lfirst_oid(cell));
-			List *sound = find_sound_triggers(lfirst_oid(cell), arguments);
-			int wanted = (int) lengthof(events) - (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE);
+			Lack *lack = palloc(sizeof(Lack));
+			List *sound;
 
-			if (list_length(sound) == wanted)
+			*lack = (Lack){lfirst_oid(cell), (int) lengthof(events) - (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE),
+						   trigger_arguments(step, definition, lfirst(source), lfirst_oid(cell))};
+			sound = find_sound_triggers(lack->table, lack->arguments);
+			if (list_length(sound) == lack->count)
 				kept = list_concat(kept, sound);
-			for (int i = 0; i < wanted && list_length(sound) != wanted; i++)
-				create_trigger(step, lfirst_oid(cell), events[i], arguments, definition->flat != NULL);
-			capture.is_new |= list_length(sound) != wanted;
+			else
+			{
+				lacks = lappend(lacks, lack);
+				changed = lappend_oid(changed, lack->table);
+			}
 		}
 	}
-	drop_other_triggers(before, kept);
+	for (uint64 row = 0; row < before.count; row++)
+		if (!list_member_oid(kept, trigger_field(before, row, TRIGGER_OID)))
+			changed = lappend_oid(changed, trigger_field(before, row, TRIGGER_TABLE));
 
-	after = list_triggers(step);
-	for (uint64 row = 0; row < after.count; row++)
-	{
-		capture.tables = lappend_oid(capture.tables, DatumGetObjectId(sfopt_field(after, row, 1, NULL)));
-		capture.signatures = lappend_oid(capture.signatures, DatumGetUInt32(sfopt_field(after, row, 3, NULL)));
-	}
+	/* In one order, as workers that refresh after a restore want the same tables. */
+	list_sort(changed, list_oid_cmp);
+	foreach(cell, changed)
+		LockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
+	for (uint64 row = 0; changed != NIL && row < before.count; row++)
+		if (!list_member_oid(kept, trigger_field(before, row, TRIGGER_OID)))
+			drop_trigger(trigger_field(before, row, TRIGGER_TABLE), trigger_field(before, row, TRIGGER_OID));
+	foreach(cell, lacks)
+		for (int i = 0; i < ((Lack *) lfirst(cell))->count; i++)
+			create_trigger(step, ((Lack *) lfirst(cell))->table, events[i], ((Lack *) lfirst(cell))->arguments, definition->flat != NULL);
+
+	capture = describe_capture(step->definition);
+	capture.is_changed = changed != NIL;
+	foreach(source, definition->sources)
+		foreach(cell, ((SfoptSourceTable *) lfirst(source))->members)
+			capture.is_partial |= is_being_written(lfirst_oid(cell));
 	return capture;
+}
+
+/* Drops the triggers of a definition, and what they have logged. */
+void
+sfopt_remove_capture(int32 id, Oid definition)
+{
+	SfoptRows triggers = list_triggers(definition);
+
+	for (uint64 row = 0; row < triggers.count; row++)
+		drop_trigger(trigger_field(triggers, row, TRIGGER_TABLE), trigger_field(triggers, row, TRIGGER_OID));
+	sfopt_execute_on_catalog("WITH captures AS (DELETE FROM sfopt.capture WHERE id = $1) DELETE FROM sfopt.change WHERE id = $1", list_make1(sfopt_int_argument(id)));
 }
 
 static int64
 table_and_signature(SfoptCapture capture, int position)
 {
 	return (int64) ((uint64) list_nth_oid(capture.tables, position) << 32 | list_nth_oid(capture.signatures, position));
+}
+
+static Const *
+capture_argument(SfoptCapture capture)
+{
+	ArrayBuildState *tables = initArrayResult(INT8OID, CurrentMemoryContext, false);
+
+	for (int i = 0; i < list_length(capture.tables); i++)
+		accumArrayResult(tables, Int64GetDatum(table_and_signature(capture, i)), false, INT8OID, CurrentMemoryContext);
+	return sfopt_argument(INT8ARRAYOID, makeArrayResult(tables, CurrentMemoryContext), false);
 }
 
 /* Why the log cannot be trusted, or NULL.  Sets the tables that have joined their families since the last refresh. */
@@ -219,16 +320,22 @@ sfopt_compare_capture(const SfoptStep *step, const SfoptDefinition *definition, 
 void
 sfopt_remember_capture(const SfoptStep *step, const SfoptDefinition *definition, const SfoptCapture *capture)
 {
-	ArrayBuildState *tables = initArrayResult(INT8OID, CurrentMemoryContext, false);
-
 	if (capture == NULL)
-	{
 		sfopt_execute_on_catalog("DELETE FROM sfopt.capture WHERE id = $1", list_make1(sfopt_int_argument(step->id)));
-		return;
-	}
-	for (int i = 0; i < list_length(capture->tables); i++)
-		accumArrayResult(tables, Int64GetDatum(table_and_signature(*capture, i)), false, INT8OID, CurrentMemoryContext);
-	sfopt_execute_on_catalog("INSERT INTO sfopt.capture VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET fingerprint = $2, tables = $3",
-							 list_make3(sfopt_int_argument(step->id), sfopt_argument(INT8OID, UInt64GetDatum(definition->fingerprint), false),
-										sfopt_argument(INT8ARRAYOID, makeArrayResult(tables, CurrentMemoryContext), false)));
+	else
+		sfopt_execute_on_catalog("INSERT INTO sfopt.capture VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET fingerprint = $2, tables = $3",
+								 list_make3(sfopt_int_argument(step->id), sfopt_argument(INT8OID, UInt64GetDatum(definition->fingerprint), false),
+											capture_argument(*capture)));
+}
+
+/* Are the triggers as they were at the last refresh, and on every partition? */
+Datum
+sfopt_capture_is_whole(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(!RecoveryInProgress() &&
+				   sfopt_execute_on_catalog("WITH followed (rel) AS (SELECT (unnest($2) >> 32 & 4294967295)::oid) "
+											"SELECT FROM sfopt.capture WHERE id = $1 AND tables = $2 AND NOT EXISTS ("
+											"  SELECT FROM pg_inherits WHERE inhparent IN (TABLE followed) AND inhrelid NOT IN (TABLE followed))",
+											list_make2(sfopt_int_argument(PG_GETARG_INT32(0)), capture_argument(describe_capture(PG_GETARG_OID(1)))))
+						   .count > 0);
 }

@@ -11,10 +11,12 @@ typedef struct SfoptCapture
 {
 	List *tables;	  /* OIDs */
 	List *signatures; /* an OidList: for each, a hash that changes whenever writes may have gone unseen */
-	bool is_new;	  /* a trigger has just been made */
+	bool is_changed;  /* triggers have just been made or dropped */
+	bool is_partial;  /* the log and a snapshot taken now do not complement each other */
 } SfoptCapture;
 
 extern SfoptCapture sfopt_install_capture(const SfoptStep *step, const SfoptDefinition *definition);
+extern void sfopt_remove_capture(int32 id, Oid definition);
 extern const char *sfopt_compare_capture(const SfoptStep *step, const SfoptDefinition *definition, SfoptCapture capture, List **new_tables);
 extern void sfopt_remember_capture(const SfoptStep *step, const SfoptDefinition *definition, const SfoptCapture *capture);
 

@@ -10,17 +10,13 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
 #include "commands/defrem.h"
 #include "commands/event_trigger.h"
-#include "commands/view.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "parser/analyze.h"
 #include "storage/lmgr.h"
-#include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -31,6 +27,7 @@
 #include "access.h"
 #include "materialize/capture.h"
 #include "materialize/refresh.h"
+#include "materialize/relations.h"
 #include "scheduler/scheduler.h"
 #include "statement.h"
 
@@ -39,7 +36,8 @@ PG_FUNCTION_INFO_V1(sfopt_forget_dropped);
 
 /* Those that can change the result of a query. */
 static const char *const fixed_settings[] = {"TimeZone", "DateStyle", "IntervalStyle", "extra_float_digits", "bytea_output", "timezone_abbreviations",
-											 "lc_monetary", "lc_numeric", "lc_time", "default_text_search_config", "xmlbinary", "xmloption", "array_nulls"};
+											 "lc_monetary", "lc_numeric", "lc_time", "default_text_search_config", "xmlbinary", "xmloption", "array_nulls",
+											 "quote_all_identifiers", "gin_fuzzy_search_limit", "standard_conforming_strings", "transform_null_equals"};
 
 enum
 {
@@ -64,124 +62,45 @@ typedef struct Request
 	Oid target;
 } Request;
 
+/* Finds and locks what has the name.  That can change while this waits. */
 static void
-run(const char *sql)
+find_old(Request *request, const RangeVar *name)
 {
-	sfopt_execute(NULL, sql, NIL);
-}
-
-static char *
-spare_name(const Request *request, const char *label)
-{
-	return ChooseRelationName(request->name, NULL, label, request->schema, false);
-}
-
-static void
-rename_to(Oid relation, const char *name)
-{
-	run(psprintf("ALTER TABLE %s RENAME TO %s", sfopt_relation_name(relation), quote_identifier(name)));
-}
-
-static void
-drop(Oid relation)
-{
-	run(psprintf("DROP %s %s", get_rel_relkind(relation) == RELKIND_VIEW ? "VIEW" : "TABLE", sfopt_relation_name(relation)));
-}
-
-/* The query is parsed by itself, and never becomes part of other SQL. */
-static Oid
-create_definition(const Request *request, const char *query)
-{
-	List *statements = pg_parse_query(query);
-	ViewStmt *view = makeNode(ViewStmt);
-	Oid definition;
-
-	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the query of a materialization must be one SELECT"));
-	view->view = makeRangeVar(get_namespace_name(request->schema), spare_name(request, "definition"), -1);
-	view->query = linitial_node(RawStmt, statements)->stmt;
-	sfopt_run_utility((Node *) view, query);
-	if (!OidIsValid(definition = get_relname_relid(view->view->relname, request->schema)) || get_attname(definition, 1, true) == NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("the query of a materialization must have columns"));
-	return definition;
-}
-
-static Oid
-create_table(const Request *request)
-{
-	const char *name = spare_name(request, "rows");
-	const char *table = quote_qualified_identifier(get_namespace_name(request->schema), name);
-
-	/* A table in a publication needs an identity to be deleted from. */
-	run(psprintf("CREATE TABLE %s AS TABLE %s WITH NO DATA", table, sfopt_relation_name(request->definition)));
-	run(psprintf("ALTER TABLE %s REPLICA IDENTITY FULL", table));
-	return get_relname_relid(name, request->schema);
-}
-
-/* Keeps the table, and those of its first columns that still fit. */
-static void
-adapt_table(const Request *request)
-{
-	SfoptRows change = sfopt_execute(
-		NULL,
-		"WITH columns AS (SELECT attrelid, row_number() OVER (PARTITION BY attrelid ORDER BY attnum) AS place, attname, atttypid, atttypmod, attcollation "
-		"                 FROM pg_attribute WHERE attrelid IN ($1, $2) AND attnum > 0 AND NOT attisdropped), "
-		"first AS (SELECT min(n.place) AS place FROM columns n WHERE n.attrelid = $2 AND NOT EXISTS ("
-		"            SELECT FROM columns o WHERE o.attrelid = $1 AND (o.place, o.attname, o.atttypid, o.atttypmod, o.attcollation) = "
-		"                                                            (n.place, n.attname, n.atttypid, n.atttypmod, n.attcollation))) "
-		"SELECT string_agg(CASE WHEN attrelid = $1 THEN format('DROP %I', attname) "
-		"                       ELSE format('ADD %I %s', attname, format_type(atttypid, atttypmod)) || "
-		"                            coalesce(' COLLATE ' || nullif(attcollation, 0)::regcollation, '') END, ', ' ORDER BY attrelid = $2, c.place) "
-		"FROM columns c, first WHERE c.place >= coalesce(first.place, (SELECT count(*) + 1 FROM columns WHERE attrelid = $2))",
-		list_make2(sfopt_oid_argument(request->target), sfopt_oid_argument(request->definition)));
-
-	if (sfopt_text_field(change, 0, 1) != NULL)
-		run(psprintf("ALTER TABLE %s %s", sfopt_relation_name(request->target), sfopt_text_field(change, 0, 1)));
-}
-
-static void
-copy_grants(Oid from, Oid to)
-{
-	SfoptRows grants = sfopt_execute(
-		NULL,
-		"SELECT format('GRANT %s %s ON %s TO %s %s', privilege_type, '(' || quote_ident(name) || ')', $2::regclass, "
-		"              CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END) "
-		"FROM (SELECT NULL, relacl FROM pg_class WHERE oid = $1 UNION ALL SELECT attname, attacl FROM pg_attribute WHERE attrelid = $1 AND "
-		"      attname IN (SELECT attname FROM pg_attribute WHERE attrelid = $2)) AS a (name, acl), aclexplode(acl)",
-		list_make2(sfopt_oid_argument(from), sfopt_oid_argument(to)));
-
-	for (uint64 row = 0; row < grants.count; row++)
-		run(sfopt_text_field(grants, row, 1));
-}
-
-/* Gives the target the name, and with it the readers and grants of what had it. */
-static void
-pass_name(const Request *request)
-{
-	SfoptRows readers = sfopt_execute(NULL,
-									  "SELECT DISTINCT ev_class, pg_get_viewdef(ev_class) FROM pg_depend d JOIN pg_rewrite w ON w.oid = objid "
-									  "JOIN pg_class c ON c.oid = ev_class AND relkind = 'v' WHERE classid = 'pg_rewrite'::regclass AND "
-									  "refclassid = 'pg_class'::regclass AND refobjid = $1 AND ev_class <> $1 AND ev_type = '1'",
-									  list_make1(sfopt_oid_argument(request->old)));
-
-	if (OidIsValid(request->old))
+	while (request->old != RangeVarGetRelid(name, NoLock, true))
 	{
-		copy_grants(request->old, request->target);
-		rename_to(request->old, spare_name(request, "definition"));
-	}
-	rename_to(request->target, request->name);
-	for (uint64 row = 0; row < readers.count; row++)
-	{
-		Oid reader = DatumGetObjectId(sfopt_field(readers, row, 1, NULL));
-		const char *query = sfopt_text_field(readers, row, 2);
-		SfoptRows options = sfopt_execute(NULL, "SELECT 'WITH (' || array_to_string(reloptions, ', ') || ')' FROM pg_class WHERE oid = $1",
-										  list_make1(sfopt_oid_argument(reader)));
+		List *steps = sfopt_load_steps();
+		SfoptStep *step;
+		ListCell *cell;
 
-		if (reader == request->definition)
-			ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION), errmsg("materialization \"%s\" would depend on itself", request->name));
-		run(psprintf("CREATE OR REPLACE VIEW %s %s AS %s", sfopt_relation_name(reader),
-					 sfopt_text_field(options, 0, 1) != NULL ? sfopt_text_field(options, 0, 1) : "", query));
+		request->step = NULL;
+		if (!OidIsValid(request->old = RangeVarGetRelid(name, NoLock, true)))
+			return;
+		sfopt_check_owner(request->old);
+		if ((step = sfopt_find_step(steps, request->old)) != NULL)
+			sfopt_lock_for_fill(step);
+		LockRelationOid(request->old, AccessShareLock);
+		steps = sfopt_load_steps();
+		request->step = sfopt_find_step(steps, request->old);
+		foreach(cell, steps)
+			if ((step = lfirst(cell))->definition == request->old && step != request->step)
+				ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is the definition of materialization \"%s\"", name->relname, get_rel_name(step->target)));
 	}
+}
+
+/* The grants follow the name, and what narrows them would not. */
+static void
+check_no_exposure(const Request *request)
+{
+	Relation old = relation_open(request->old, NoLock);
+
+	sfopt_check_owner(request->old);
+	if (request->mode == SFOPT_MODE_VIRTUAL && old->rd_rel->relrowsecurity)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("cannot make \"%s\" virtual, because it has row security", request->name));
+	if (request->mode != SFOPT_MODE_VIRTUAL && old->rd_rel->relkind == RELKIND_VIEW && RelationHasSecurityInvoker(old))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("cannot store \"%s\", because it is a security_invoker view", request->name),
+				errdetail("Its readers would see the rows that its owner sees."));
+	relation_close(old, NoLock);
 }
 
 static Request
@@ -190,24 +109,17 @@ read_request(FunctionCallInfo fcinfo)
 	RangeVar *name = makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(ARG_NAME)));
 	Request request = {.name = name->relname, .mode = sfopt_parse_mode(text_argument(ARG_MODE))};
 
-	request.old = RangeVarGetRelid(name, NoLock, true);
+	find_old(&request, name);
 	request.schema = OidIsValid(request.old) ? get_rel_namespace(request.old) : RangeVarGetCreationNamespace(name);
 	if (isAnyTempNamespace(request.schema))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("a materialization cannot be temporary"));
-	if (OidIsValid(request.old))
-	{
-		sfopt_check_owner(request.old);
-		if ((request.step = sfopt_find_step(sfopt_load_steps(), request.old)) != NULL)
-		{
-			sfopt_lock_step(request.step->id);
-			request.step = sfopt_find_step(sfopt_load_steps(), request.old);
-		}
-	}
 	if (OidIsValid(request.old) && request.step == NULL && (get_rel_relkind(request.old) != RELKIND_VIEW || !PG_ARGISNULL(ARG_QUERY)))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE), errmsg("relation \"%s\" already exists, and is not a materialization", request.name),
 				get_rel_relkind(request.old) == RELKIND_VIEW ? errhint("To materialize the view itself, give no query.") : 0);
 	if (!OidIsValid(request.old) && PG_ARGISNULL(ARG_QUERY))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("there is no view or materialization \"%s\", and no query was given", request.name));
+	if (OidIsValid(request.old))
+		check_no_exposure(&request);
 	return request;
 }
 
@@ -264,12 +176,6 @@ store(const Request *request, FunctionCallInfo fcinfo, int column)
 }
 
 static void
-forget_changes(int32 id)
-{
-	sfopt_execute_on_catalog("WITH captures AS (DELETE FROM sfopt.capture WHERE id = $1) DELETE FROM sfopt.change WHERE id = $1", list_make1(sfopt_int_argument(id)));
-}
-
-static void
 check_supported(const SfoptStep *step)
 {
 	const char *obstacle = step->mode == SFOPT_MODE_INCREMENTAL ? sfopt_read_definition(step)->obstacle : NULL;
@@ -279,28 +185,57 @@ check_supported(const SfoptStep *step)
 				errmsg("cannot refresh \"%s\" incrementally: %s", get_rel_name(step->target), obstacle), errhint("Use mode auto, full or lookback."));
 }
 
-/* Makes the relations what the request says.  Names in the SQL here are qualified. */
+/* Makes the relations what the request says. */
 static void
 rearrange(Request *request, FunctionCallInfo fcinfo)
 {
+	const SfoptStep *step = request->step;
 	int column = check_lookback(request, text_argument(ARG_COLUMN), text_argument(ARG_LOOKBACK));
-	bool was_stored = request->step != NULL && request->step->mode != SFOPT_MODE_VIRTUAL;
+	bool was_stored = step != NULL && step->mode != SFOPT_MODE_VIRTUAL;
+	bool is_replaced = step != NULL && step->definition != request->definition;
+	Oid owner = OidIsValid(request->old) ? sfopt_relation_owner(request->old) : GetUserId();
 
-	request->target = request->mode == SFOPT_MODE_VIRTUAL ? request->definition : was_stored ? request->old :
-																							   create_table(request);
-	if (OidIsValid(request->old) && sfopt_relation_owner(request->old) != GetUserId())
-		for (int i = 0; i < 2; i++)
-			run(psprintf("ALTER TABLE %s OWNER TO %s", sfopt_relation_name(i == 0 ? request->definition : request->target),
-						 quote_identifier(GetUserNameFromId(sfopt_relation_owner(request->old), false))));
+	if (get_attname(request->definition, 1, true) == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("the query of a materialization must have columns"));
+	if (!PG_ARGISNULL(ARG_QUERY))
+		sfopt_set_owner(request->definition, owner);
+	else if (step != NULL)
+		sfopt_lock_relations(step);
+	if (request->mode == SFOPT_MODE_VIRTUAL)
+		request->target = request->definition;
+	else
+		request->target = was_stored ? request->old : sfopt_create_table(request->schema, request->name, request->definition);
+	sfopt_set_owner(request->target, owner);
 	store(request, fcinfo, column);
-	if (request->target != request->old)
-		pass_name(request);
-	if (request->step != NULL && request->step->definition != request->definition)
-		drop(request->step->definition);
+
+	if (was_stored && (is_replaced || request->target != request->old))
+		sfopt_remove_capture(step->id, step->definition);
+	if (!OidIsValid(request->old))
+		sfopt_rename_relation(request->target, request->name);
+	else if (request->target != request->old)
+		sfopt_pass_name(request->old, request->target);
+	if (is_replaced)
+		sfopt_drop_relation(step->definition);
 	if (was_stored && request->target != request->old)
-		drop(request->old);
+		sfopt_drop_relation(request->old);
 	else if (was_stored)
-		adapt_table(request);
+		sfopt_adapt_table(request->target, request->definition);
+}
+
+/* Who may no longer read the table must not find its rows in the definition. */
+static void
+tidy_definition(const Request *request)
+{
+	char *name = makeObjectName(request->name, NULL, "definition");
+
+	if (request->mode == SFOPT_MODE_VIRTUAL)
+	{
+		deleteDependencyRecordsForClass(RelationRelationId, request->definition, ExtensionRelationId, DEPENDENCY_AUTO_EXTENSION);
+		return;
+	}
+	sfopt_revoke_grants(request->definition);
+	if (get_rel_namespace(request->definition) == request->schema && !OidIsValid(get_relname_relid(name, request->schema)))
+		sfopt_rename_relation(request->definition, name);
 }
 
 Datum
@@ -321,11 +256,12 @@ sfopt_materialize(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(ARG_LAG) && !sfopt_scheduler_is_running)
 		ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE), errmsg("target_lag has no effect until sfopt is in shared_preload_libraries"));
 
-	request.definition = !PG_ARGISNULL(ARG_QUERY) ? create_definition(&request, text_argument(ARG_QUERY)) :
+	request.definition = !PG_ARGISNULL(ARG_QUERY) ? sfopt_create_definition(request.schema, request.name, text_argument(ARG_QUERY)) :
 						 request.step != NULL	  ? request.step->definition :
 													request.old;
 	caller = sfopt_become(GetUserId());
 	rearrange(&request, fcinfo);
+	tidy_definition(&request);
 	sfopt_resume(caller);
 
 	step = sfopt_find_step(sfopt_load_steps(), request.target);
@@ -334,13 +270,18 @@ sfopt_materialize(PG_FUNCTION_ARGS)
 	check_supported(step);
 	sfopt_resume(caller);
 	if (step->mode != SFOPT_MODE_VIRTUAL)
-		sfopt_refresh_alone(step);
-	else
-	{
-		sfopt_install_capture(step, &(SfoptDefinition){0});
-		forget_changes(step->id);
-	}
+		sfopt_fill(step);
 	PG_RETURN_OID(step->target);
+}
+
+static bool
+has_dependents(Oid view)
+{
+	return sfopt_execute_on_catalog("SELECT FROM pg_depend WHERE (refclassid, refobjid) IN (('pg_class'::regclass, $1), "
+									"  ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = $1))) AND deptype = 'n' "
+									"AND (classid, objid) NOT IN (SELECT tableoid, oid FROM pg_rewrite WHERE ev_class = $1)",
+									list_make1(sfopt_oid_argument(view)))
+			   .count > 0;
 }
 
 /* A table whose definition is dropped, as by CASCADE from a source, stays as a plain table. */
@@ -361,9 +302,9 @@ sfopt_forget_dropped(PG_FUNCTION_ARGS)
 	{
 		Oid definition = DatumGetObjectId(sfopt_field(gone, row, 2, NULL));
 
-		if (OidIsValid(sfopt_relation_owner(definition)))
+		sfopt_remove_capture(DatumGetInt32(sfopt_field(gone, row, 1, NULL)), definition);
+		if (OidIsValid(sfopt_relation_owner(definition)) && !has_dependents(definition))
 			performDeletion(&(ObjectAddress){RelationRelationId, definition, 0}, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-		forget_changes(DatumGetInt32(sfopt_field(gone, row, 1, NULL)));
 	}
 	PG_RETURN_VOID();
 }

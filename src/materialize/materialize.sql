@@ -12,7 +12,8 @@ CREATE TABLE materialization (
   reason text,
   refreshed_at timestamptz,
   attempted_at timestamptz,
-  failed boolean NOT NULL DEFAULT false
+  failed boolean NOT NULL DEFAULT false,
+  had_rows boolean NOT NULL DEFAULT false
 );
 SELECT pg_catalog.pg_extension_config_dump('materialization', '');
 SELECT pg_catalog.pg_extension_config_dump('materialization_id_seq', '');
@@ -73,42 +74,56 @@ CREATE FUNCTION has_changes(id integer) RETURNS boolean LANGUAGE C STABLE STRICT
 
 COMMENT ON FUNCTION has_changes(integer) IS 'whether the sources of a materialization have changed; NULL if that is not known';
 
--- Ordinary views are seen through.
-CREATE VIEW lineage AS
-WITH RECURSIVE reads (name, source, is_definition) AS (
-  SELECT target, definition::oid, true FROM materialization
-  UNION
-  SELECT r.name, d.refobjid, false
-  FROM reads r
-  JOIN pg_class c ON c.oid = r.source AND c.relkind = 'v'
-  JOIN pg_rewrite w ON w.ev_class = c.oid AND w.ev_type = '1'
-  JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
-                  AND d.refobjid <> c.oid
-  WHERE r.is_definition OR NOT EXISTS (SELECT FROM materialization WHERE target = r.source))
-SELECT r.name, r.source::regclass AS source, m.mode AS source_mode
-FROM reads r
-JOIN pg_class c ON c.oid = r.source
-LEFT JOIN materialization m ON m.target = r.source
-WHERE NOT r.is_definition AND (m.id IS NOT NULL OR c.relkind IN ('r', 'p', 'm', 'f'));
+CREATE FUNCTION capture_is_whole(id integer, definition regclass) RETURNS boolean
+LANGUAGE C STABLE STRICT AS 'MODULE_PATHNAME', 'sfopt_capture_is_whole';
+
+COMMENT ON FUNCTION capture_is_whole(integer, regclass) IS 'whether every write to the sources of a materialization has been noticed';
+
+-- Ordinary views are seen through.  These two are functions because the estimates of a recursive query would set off JIT.
+CREATE FUNCTION direct_sources(OUT name regclass, OUT source regclass) RETURNS SETOF record LANGUAGE sql STABLE ROWS 100 SET jit = off
+BEGIN ATOMIC
+  WITH RECURSIVE reads (target, source, is_definition) AS (
+    SELECT target, definition::oid, true FROM materialization
+    UNION
+    SELECT r.target, d.refobjid, false
+    FROM reads r
+    JOIN pg_class c ON c.oid = r.source AND c.relkind = 'v'
+    JOIN pg_rewrite w ON w.ev_class = c.oid AND w.ev_type = '1'
+    JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
+                    AND d.refobjid <> c.oid
+    WHERE r.is_definition OR r.source NOT IN (SELECT target FROM materialization))
+  SELECT r.target, r.source
+  FROM reads r JOIN pg_class c ON c.oid = r.source
+  WHERE NOT r.is_definition AND (r.source IN (SELECT target FROM materialization) OR c.relkind IN ('r', 'p', 'm', 'f'));
+END;
+
+CREATE FUNCTION upstream_changes(OUT name regclass, OUT changed boolean) RETURNS SETOF record LANGUAGE sql STABLE ROWS 100 SET jit = off
+BEGIN ATOMIC
+  WITH RECURSIVE edges AS MATERIALIZED (SELECT * FROM direct_sources()),
+  upstream (name, step) AS (
+    SELECT target, target FROM materialization
+    UNION
+    SELECT u.name, e.source FROM upstream u JOIN edges e ON e.name = u.step),
+  own AS MATERIALIZED (SELECT target, has_changes(id) OR nullif(NOT capture_is_whole(id, definition), true) AS changed
+                       FROM materialization WHERE mode <> 'virtual')
+  SELECT u.name, true = ANY (array_agg(own.changed)) FROM upstream u JOIN own ON target = step GROUP BY u.name;
+END;
+
+COMMENT ON FUNCTION direct_sources() IS 'the function behind the view lineage';
+COMMENT ON FUNCTION upstream_changes() IS 'whether anything above each materialization has changed; NULL if that is not known';
+
+CREATE VIEW lineage AS SELECT name, source, mode AS source_mode FROM direct_sources() LEFT JOIN materialization ON target = source;
 
 COMMENT ON VIEW lineage IS 'the tables and materializations that each materialization reads';
 
 CREATE VIEW materializations AS
-WITH RECURSIVE edges AS (SELECT name, source FROM lineage WHERE source_mode IS NOT NULL),
-upstream (name, step) AS (
-  SELECT target, target FROM materialization
-  UNION
-  SELECT u.name, e.source FROM upstream u JOIN edges e ON e.name = u.step),
-own AS MATERIALIZED (SELECT target, has_changes(id) AS changed FROM materialization WHERE mode <> 'virtual'),
-overall AS (SELECT name, bool_or(changed) AS changed, bool_or(changed IS NULL) AS unknown
-            FROM upstream JOIN own ON target = step GROUP BY name)
 SELECT target AS name, mode, refresh_mode, reason, state, target_lag, refreshed_at,
        CASE WHEN state = 'fresh' THEN interval '0' ELSE greatest(statement_timestamp(), refreshed_at) - refreshed_at END AS staleness,
        pg_get_viewdef(definition) AS query
 FROM materialization
-LEFT JOIN overall o ON o.name = target,
+LEFT JOIN upstream_changes() o ON o.name = target,
 LATERAL (SELECT CASE WHEN mode = 'virtual' THEN 'virtual' WHEN failed THEN 'failed' WHEN o.changed THEN 'stale'
-                     WHEN o.unknown THEN 'unknown' ELSE 'fresh' END) AS s (state);
+                     WHEN o.changed IS NULL THEN 'unknown' ELSE 'fresh' END) AS s (state);
 
 COMMENT ON VIEW materializations IS 'each materialization, how it is refreshed and how stale it is';
 
@@ -123,7 +138,7 @@ COMMENT ON VIEW refresh_history IS 'the latest refreshes of the materializations
 
 GRANT SELECT ON lineage, materializations, refresh_history TO PUBLIC;
 
-CREATE FUNCTION mermaid() RETURNS text LANGUAGE sql STABLE
+CREATE FUNCTION mermaid() RETURNS text LANGUAGE sql STABLE SET jit = off
 BEGIN ATOMIC
   WITH nodes AS (
     SELECT rel, mode, 'n' || row_number() OVER (ORDER BY rel::text COLLATE "C") AS node,

@@ -10,7 +10,10 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
+#include "commands/extension.h"
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -38,7 +41,9 @@ typedef struct Refresh
 {
 	const SfoptStep *step;
 	SfoptOutcome *outcome;
-	bool rebuild;
+	const char *asked; /* why it is rebuilt whatever has changed, or NULL */
+	bool raises;
+	Oid suspect; /* a virtual step to try by itself */
 	Snapshot snapshot;
 	SfoptDefinition *definition;
 	SfoptCapture capture;
@@ -60,14 +65,10 @@ run_as_owner(Refresh *refresh, Action action)
 	const SfoptStep *step = refresh->step;
 	SfoptIdentity caller;
 
-	LockRelationOid(step->target, AccessShareLock);
-	LockRelationOid(step->definition, AccessShareLock);
-	if (!OidIsValid(sfopt_relation_owner(step->target)) || sfopt_relation_owner(step->definition) != sfopt_relation_owner(step->target))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("%s and its definition %s have different owners", sfopt_relation_name(step->target), sfopt_relation_name(step->definition)),
-				errhint("Give both the same owner."));
+	sfopt_lock_relations(step);
 	caller = sfopt_become(sfopt_relation_owner(step->target));
 	ProcessGUCArray(DatumGetArrayTypeP(step->settings), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE);
+	set_config_option("row_security", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	PushActiveSnapshot(refresh->snapshot != NULL ? refresh->snapshot : GetTransactionSnapshot());
 	action(refresh);
 	PopActiveSnapshot();
@@ -104,6 +105,16 @@ attempt(Refresh *refresh, Action action)
 	return error;
 }
 
+/* A dump does not have this dependency, by which DROP EXTENSION takes the view along. */
+static void
+tie_to_extension(Oid definition)
+{
+	Oid extension = get_extension_oid("sfopt", false);
+
+	if (!list_member_oid(getAutoExtensionsOfObject(RelationRelationId, definition), extension))
+		recordDependencyOn(&(ObjectAddress){RelationRelationId, definition, 0}, &(ObjectAddress){ExtensionRelationId, extension, 0}, DEPENDENCY_AUTO_EXTENSION);
+}
+
 static void
 prepare(Refresh *refresh)
 {
@@ -116,6 +127,7 @@ prepare(Refresh *refresh)
 
 	/* Also a refresh that reads only the log needs the privileges to read the sources. */
 	sfopt_plan_statement(definition->query, "", &findings);
+	tie_to_extension(step->definition);
 	refresh->capture = sfopt_install_capture(step, definition);
 	sfopt_execute_on_catalog("UPDATE sfopt.materialization SET refresh_mode = $2, reason = $3 "
 							 "WHERE id = $1 AND (refresh_mode, reason) IS DISTINCT FROM ($2, $3)",
@@ -182,7 +194,7 @@ collect_changes(Refresh *refresh, SfoptWorkspace *workspace)
 	ListCell *source;
 	ListCell *cell;
 
-	refresh->reason = refresh->rebuild		   ? "a rebuild was asked for" :
+	refresh->reason = refresh->asked != NULL   ? refresh->asked :
 					  !definition->is_followed ? definition->obstacle :
 												 sfopt_compare_capture(refresh->step, definition, refresh->capture, &new_tables);
 	state = sfopt_consume_log(refresh->step->id, definition, workspace, refresh->reason == NULL && definition->flat != NULL);
@@ -237,62 +249,75 @@ update_target(Refresh *refresh)
 	SfoptWorkspace *workspace = sfopt_workspace_create(refresh->snapshot);
 	SfoptTarget target = sfopt_open_target(step, refresh->definition, workspace, refresh->outcome);
 	const char *mode = "lookback";
-
-	/* A snapshot from before the triggers does not have all the rows that they missed. */
-	bool is_captured = refresh->definition->is_followed && !(refresh->capture.is_new && IsolationUsesXactSnapshot());
+	bool is_captured = refresh->definition->is_followed && !refresh->capture.is_partial;
 
 	refresh->target = &target;
 	if (step->mode != SFOPT_MODE_LOOKBACK)
 		mode = follow_changes(refresh, workspace);
-	else if (refresh->rebuild || !sfopt_look_back(&target))
-		refresh->reason = refresh->rebuild ? "a rebuild was asked for" : "the table has too few rows to look back from";
+	else if (refresh->asked != NULL || !sfopt_look_back(&target))
+		refresh->reason = refresh->asked != NULL ? refresh->asked : "the table has too few rows to look back from";
 	if (refresh->reason != NULL)
 	{
 		sfopt_rebuild(&target);
 		set_message(refresh->outcome, refresh->reason);
 	}
 	strlcpy(refresh->outcome->mode, refresh->reason != NULL ? "full" : mode, NAMEDATALEN);
+	refresh->outcome->is_emptied = refresh->outcome->inserted == 0 && refresh->outcome->deleted > 0 && sfopt_is_empty(step->target);
 	sfopt_remember_capture(step, refresh->definition, is_captured ? &refresh->capture : NULL);
 	sfopt_workspace_release(workspace, 0);
 	refresh->target = NULL;
 }
 
 static void
-run_definition(Refresh *refresh)
+try_suspect(Refresh *refresh)
 {
-	sfopt_end_statement(sfopt_run_statement(sfopt_plan_statement(sfopt_read_definition(refresh->step)->query, "", &(List *){NIL}), "", None_Receiver, NULL));
+	Query *query = sfopt_analyze_statement(psprintf("TABLE %s", sfopt_relation_name(refresh->suspect)), false);
+
+	/* It is to see what the steps before have written. */
+	PushCopiedSnapshot(GetActiveSnapshot());
+	UpdateActiveSnapshotCommandId();
+	sfopt_end_statement(sfopt_run_statement(sfopt_plan_statement(query, "", &(List *){NIL}), "", None_Receiver, NULL));
+	PopActiveSnapshot();
 }
 
 /* The first of the virtual steps within this one that fails alike by itself, or NULL. */
 static const SfoptStep *
-find_culprit(const Refresh *refresh, const SfoptStep *step, int error_code)
+find_culprit(Refresh *refresh, const SfoptStep *step, const ErrorData *fault)
 {
-	const SfoptStep *culprit = NULL;
 	ListCell *cell;
 
 	foreach(cell, step->inputs)
 	{
-		Refresh probe = {.step = lfirst(cell), .snapshot = refresh->snapshot};
-		ErrorData *error;
+		const SfoptStep *input = lfirst(cell);
+		const ErrorData *error;
 
-		if (culprit != NULL || probe.step->mode != SFOPT_MODE_VIRTUAL ||
-			!has_privs_of_role(sfopt_relation_owner(refresh->step->target), sfopt_relation_owner(probe.step->target)))
-			continue;
-		error = attempt(&probe, run_definition);
-		if (error != NULL && error->sqlerrcode == error_code)
-			culprit = (culprit = find_culprit(refresh, probe.step, error_code)) != NULL ? culprit : probe.step;
+		refresh->suspect = input->target;
+		error = input->mode == SFOPT_MODE_VIRTUAL ? attempt(refresh, try_suspect) : NULL;
+		if (error != NULL && error->sqlerrcode == fault->sqlerrcode &&
+			(error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE || strcmp(error->message, fault->message) == 0))
+		{
+			const SfoptStep *culprit = find_culprit(refresh, input, fault);
+
+			return culprit != NULL ? culprit : input;
+		}
 	}
-	return culprit;
+	return NULL;
 }
 
 static void
-note_failure(Refresh *refresh, const ErrorData *error)
+note_failure(Refresh *refresh, ErrorData *error)
 {
-	const SfoptStep *culprit = refresh->snapshot != NULL ? find_culprit(refresh, refresh->step, error->sqlerrcode) : NULL;
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+	bool is_circumstance = category == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE || category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_INSUFFICIENT_RESOURCES;
+	const SfoptStep *culprit = is_circumstance ? NULL : find_culprit(refresh, refresh->step, error);
 
+	if (culprit != NULL)
+		error->message = psprintf("in virtual step \"%s\": %s", get_rel_name(culprit->target), error->message);
+	if (refresh->raises)
+		ReThrowError(error);
 	refresh->outcome->error_code = error->sqlerrcode;
 	strlcpy(refresh->outcome->mode, "failed", NAMEDATALEN);
-	set_message(refresh->outcome, culprit != NULL ? psprintf("in virtual step \"%s\": %s", get_rel_name(culprit->target), error->message) : error->message);
+	set_message(refresh->outcome, error->message);
 }
 
 void
@@ -304,36 +329,54 @@ sfopt_block_step(SfoptOutcome *outcome, const SfoptStep *failed)
 	set_message(outcome, psprintf("it reads \"%s\", which could not be refreshed", get_rel_name(failed->target)));
 }
 
-/* A step that is gone, or is no longer stored, gets no step. */
+/* NULL if it is gone, or is no longer stored. */
+static const SfoptStep *
+hold_step(List *steps, int32 id)
+{
+	const SfoptStep *step = NULL;
+	ListCell *cell;
+
+	foreach(cell, steps)
+		if (((SfoptStep *) lfirst(cell))->id == id && ((SfoptStep *) lfirst(cell))->mode != SFOPT_MODE_VIRTUAL)
+			step = lfirst(cell);
+
+	/* The relations come before the row, as they do for DROP. */
+	if (step != NULL)
+	{
+		LockRelationOid(step->target, AccessShareLock);
+		LockRelationOid(step->definition, AccessShareLock);
+	}
+
+	/* This fails if the transaction's snapshot is older than the last refresh. */
+	return sfopt_execute_on_catalog("SELECT FROM sfopt.materialization WHERE id = $1 FOR NO KEY UPDATE", list_make1(sfopt_int_argument(id))).count > 0 ? step : NULL;
+}
+
+/* With stops_at_triggers, returns NULL as soon as it has changed any. */
 static Refresh *
-lock_and_prepare(SfoptUnit *unit)
+lock_and_prepare(SfoptUnit *unit, bool stops_at_triggers)
 {
 	Refresh *refreshes = palloc0(unit->count * sizeof(Refresh));
 	List *ids = NIL;
 	List *steps;
-	ListCell *cell;
 
 	for (int i = 0; i < unit->count; i++)
 		ids = lappend_int(ids, unit->outcomes[i].id);
-	list_sort(ids, list_int_cmp);
-	foreach(cell, ids)
-		sfopt_lock_step(lfirst_int(cell));
-
-	/* This fails if the transaction's snapshot is older than the last refresh. */
-	foreach(cell, ids)
-		sfopt_execute_on_catalog("SELECT FROM sfopt.materialization WHERE id = $1 FOR NO KEY UPDATE", list_make1(sfopt_int_argument(lfirst_int(cell))));
+	sfopt_lock_step_ids(ids);
 	steps = sfopt_load_steps();
 	for (int i = 0; i < unit->count; i++)
 	{
 		Refresh *refresh = &refreshes[i];
 		ErrorData *error;
 
-		*refresh = (Refresh){.outcome = &unit->outcomes[i], .rebuild = unit->rebuild};
-		foreach(cell, steps)
-			if (((SfoptStep *) lfirst(cell))->id == refresh->outcome->id && ((SfoptStep *) lfirst(cell))->mode != SFOPT_MODE_VIRTUAL)
-				refresh->step = lfirst(cell);
+		refresh->outcome = &unit->outcomes[i];
+		refresh->step = hold_step(steps, refresh->outcome->id);
+		refresh->raises = refresh->outcome->id == unit->defined;
+		if (refresh->raises || unit->rebuild)
+			refresh->asked = refresh->raises ? "it has just been defined" : "a rebuild was asked for";
 		if (refresh->step != NULL && refresh->outcome->error_code == 0 && (error = attempt(refresh, prepare)) != NULL)
 			note_failure(refresh, error);
+		if (stops_at_triggers && refresh->capture.is_changed)
+			return NULL;
 	}
 	return refreshes;
 }
@@ -349,15 +392,6 @@ check_inputs(Refresh *refresh, const Refresh *first)
 			sfopt_block_step(refresh->outcome, earlier->step);
 }
 
-static bool
-has_new_triggers(const Refresh *refreshes, int count)
-{
-	for (int i = 0; i < count; i++)
-		if (refreshes[i].capture.is_new)
-			return true;
-	return false;
-}
-
 /*
  * Fills in the outcomes.  With can_commit, new triggers commit first, so that
  * writers are not kept waiting, and the results commit at the end.
@@ -367,17 +401,16 @@ sfopt_refresh_unit(SfoptUnit *unit, bool can_commit)
 {
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt refresh", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
-	Refresh *refreshes;
+	Refresh *refreshes = NULL;
 	TimestampTz as_of;
 	Snapshot snapshot;
 
-	if (can_commit)
-		sfopt_commit_and_read_latest();
-	refreshes = lock_and_prepare(unit);
-	if (can_commit && has_new_triggers(refreshes, unit->count))
+	for (int round = 0; refreshes == NULL; round++)
 	{
-		sfopt_commit_and_read_latest();
-		refreshes = lock_and_prepare(unit);
+		if (can_commit)
+			sfopt_commit_and_read_latest();
+		MemoryContextReset(memory);
+		refreshes = lock_and_prepare(unit, can_commit && round < unit->count);
 	}
 	as_of = IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() : GetCurrentTimestamp();
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());

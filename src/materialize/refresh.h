@@ -12,6 +12,7 @@ typedef struct SfoptUnit
 {
 	bool rebuild;
 	bool logs_skips;
+	int32 defined; /* the id of a step that has just been given its definition, whose error is raised as it is */
 	int count;
 	SfoptOutcome outcomes[FLEXIBLE_ARRAY_MEMBER];
 } SfoptUnit;
@@ -22,6 +23,7 @@ extern void sfopt_refresh_unit(SfoptUnit *unit, bool can_commit);
 extern void sfopt_block_step(SfoptOutcome *outcome, const SfoptStep *failed);
 
 /* run.c */
-extern void sfopt_refresh_alone(const SfoptStep *step);
+extern void sfopt_lock_for_fill(SfoptStep *step);
+extern void sfopt_fill(SfoptStep *step);
 
 #endif

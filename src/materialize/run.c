@@ -33,6 +33,7 @@ PGDLLEXPORT void sfopt_refresh_worker_main(Datum segment);
 typedef struct Assignment
 {
 	Oid database;
+	Oid user;
 	int work_mem;
 	char unit[FLEXIBLE_ARRAY_MEMBER] pg_attribute_aligned(MAXIMUM_ALIGNOF);
 } Assignment;
@@ -93,15 +94,13 @@ gather_jobs(List *steps, bool as_one)
 	foreach(cell, steps)
 	{
 		SfoptStep *step = lfirst(cell);
-		List *tables = NIL;
-		int ninputs = list_length(sfopt_stored_inputs(step, &tables));
 		Job *job;
 
 		if (step->mode == SFOPT_MODE_VIRTUAL)
 			continue;
 		job = palloc0(sizeof(Job));
-		foreach(above, as_one ? steps : ninputs + list_length(tables) > 1 ? sfopt_with_upstream(list_make1(step), false) :
-																			NIL)
+		foreach(above, as_one ? steps : sfopt_has_several_inputs(step) ? sfopt_with_upstream(list_make1(step), false) :
+																		 NIL)
 		{
 			Job *other = find_job(jobs, lfirst(above), NULL);
 
@@ -178,7 +177,7 @@ finish_job(Run *run, Job *job)
 		if (!outcome->done)
 			*outcome = (SfoptOutcome){.error_code = ERRCODE_OPERATOR_INTERVENTION, .message = "its worker was stopped; see the server log"};
 		run->nreported++;
-		if (!run->reports || name == NULL)
+		if (!run->reports || name == NULL || (outcome->error_code == 0 && outcome->mode[0] == '\0'))
 			continue;
 		if (outcome->error_code != 0)
 			ereport(NOTICE, errmsg("[%d/%d] %s: failed", run->nreported, run->nsteps, name));
@@ -197,7 +196,7 @@ start_worker(Job *job)
 	job->segment = dsm_create(sizeof(Assignment) + size, 0);
 	dsm_pin_mapping(job->segment);
 	assignment = dsm_segment_address(job->segment);
-	*assignment = (Assignment){MyDatabaseId, work_mem};
+	*assignment = (Assignment){MyDatabaseId, GetSessionUserId(), work_mem};
 	memcpy(assignment->unit, job->unit, size);
 	job->worker = sfopt_start_worker("refresh", "sfopt_refresh_worker_main", UInt32GetDatum(dsm_segment_handle(job->segment)), 0);
 	if (job->worker == NULL)
@@ -206,9 +205,10 @@ start_worker(Job *job)
 }
 
 static void
-refresh_in_worker(void *unit)
+refresh_in_worker(void *assignment)
 {
-	sfopt_refresh_unit(unit, true);
+	sfopt_worker_set_user(((Assignment *) assignment)->user);
+	sfopt_refresh_unit((SfoptUnit *) ((Assignment *) assignment)->unit, true);
 }
 
 void
@@ -221,7 +221,7 @@ sfopt_refresh_worker_main(Datum handle)
 		return;
 	sfopt_worker_connect(assignment->database);
 	SetConfigOption("work_mem", psprintf("%d", assignment->work_mem), PGC_USERSET, PGC_S_SESSION);
-	sfopt_worker_call(refresh_in_worker, assignment->unit);
+	sfopt_worker_call(refresh_in_worker, assignment);
 }
 
 /* Returns whether any had stopped. */
@@ -331,12 +331,39 @@ execute_run(Run *run)
 	raise_first_failure(run);
 }
 
-/* Rebuilds one step in the current transaction, from its inputs as they are. */
-void
-sfopt_refresh_alone(const SfoptStep *step)
+/* A step that combines inputs needs them to be of one moment.  Any other takes its input as it is. */
+static List *
+steps_to_fill(SfoptStep *step)
 {
-	Run run = plan_run(list_make1(unconstify(SfoptStep *, step)), true, false, false);
+	return sfopt_has_several_inputs(step) ? sfopt_with_upstream(list_make1(step), true) : list_make1(step);
+}
 
+/* Before a step is changed.  Those that its filling may refresh are locked with it, to keep the order of locks. */
+void
+sfopt_lock_for_fill(SfoptStep *step)
+{
+	List *steps = list_make1(step);
+	List *ids = NIL;
+
+	/* This walk ends on a cycle, which the new definition may be the cure for. */
+	for (int i = 0; i < list_length(steps); i++)
+	{
+		const SfoptStep *next = list_nth(steps, i);
+
+		if (i == 0 || (next->mode != SFOPT_MODE_VIRTUAL && has_privs_of_role(GetUserId(), sfopt_relation_owner(next->target))))
+			ids = lappend_int(ids, next->id);
+		steps = list_concat_unique_ptr(steps, next->inputs);
+	}
+	sfopt_lock_step_ids(ids);
+}
+
+/* Builds a step that has just been defined, in the current transaction. */
+void
+sfopt_fill(SfoptStep *step)
+{
+	Run run = plan_run(steps_to_fill(step), false, false, false);
+
+	((Job *) linitial(run.jobs))->unit->defined = step->id;
 	execute_run(&run);
 }
 
@@ -357,7 +384,7 @@ choose_steps(text *name)
 Datum
 sfopt_refresh(PG_FUNCTION_ARGS)
 {
-	bool can_commit = !castNode(CallContext, fcinfo->context)->atomic;
+	bool can_commit = !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
 	Run run;
 
 	PreventCommandIfReadOnly("sfopt.refresh()");
@@ -372,20 +399,40 @@ sfopt_refresh(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* With what it reads, as far as its owner could refresh that. */
+/* A restore brings the catalog and each table's rows at different times, and no history.  Rows put in before would be there twice. */
+static bool
+awaits_its_rows(const SfoptStep *step)
+{
+	SfoptIdentity caller;
+	bool is_empty;
+
+	if (sfopt_execute_on_catalog("SELECT FROM sfopt.materialization m WHERE id = $1 AND had_rows AND NOT EXISTS (SELECT FROM sfopt.refresh_log WHERE id = m.id)",
+								 list_make1(sfopt_int_argument(step->id)))
+			.count == 0)
+		return false;
+	sfopt_lock_relations(step);
+	caller = sfopt_become(sfopt_relation_owner(step->target));
+	is_empty = sfopt_is_empty(step->target);
+	sfopt_resume(caller);
+	return is_empty;
+}
+
+/* As if its owner had called for it. */
 static void
 refresh_in_background(Oid target)
 {
 	SfoptStep *step = sfopt_find_step(sfopt_load_steps(), target);
-	SfoptIdentity caller;
 	List *steps;
+	ListCell *cell;
 	Run run;
 
 	if (step == NULL)
 		return;
-	caller = sfopt_become(sfopt_relation_owner(target));
+	sfopt_worker_set_user(sfopt_relation_owner(target));
 	steps = sfopt_with_upstream(list_make1(step), true);
-	sfopt_resume(caller);
+	foreach(cell, steps)
+		if (awaits_its_rows(lfirst(cell)))
+			return;
 	run = plan_run(steps, false, true, false);
 	execute_run(&run);
 }
@@ -397,7 +444,7 @@ sfopt_materialize_init(void)
 		.name = "refresh",
 		.interval = &interval,
 		.objects = "SELECT target::oid FROM sfopt.materialization "
-				   "WHERE target_lag IS NOT NULL AND coalesce(attempted_at + target_lag / 2 <= now(), true) ORDER BY attempted_at + target_lag",
+				   "WHERE target_lag IS NOT NULL AND coalesce(2 * (now() - attempted_at) >= target_lag, true) ORDER BY target_lag",
 		.run = refresh_in_background,
 	};
 

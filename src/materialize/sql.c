@@ -14,6 +14,7 @@
 #include "nodes/makefuncs.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -80,8 +81,10 @@ SfoptRows
 sfopt_execute_on_catalog(const char *sql, List *arguments)
 {
 	SfoptIdentity caller = sfopt_become(sfopt_relation_owner(sfopt_catalog_relation("materialization")));
-	SfoptRows rows = sfopt_execute(NULL, sql, arguments);
+	SfoptRows rows;
 
+	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	rows = sfopt_execute(NULL, sql, arguments);
 	sfopt_resume(caller);
 	return rows;
 }
@@ -188,10 +191,17 @@ sfopt_relation_owner(Oid relation)
 	return owner;
 }
 
+/* Call as the owner, whose code planning can run. */
+bool
+sfopt_is_empty(Oid table)
+{
+	return sfopt_execute(NULL, psprintf("SELECT FROM ONLY %s LIMIT 1", sfopt_relation_name(table)), NIL).count == 0;
+}
+
 Oid
 sfopt_catalog_relation(const char *name)
 {
-	return get_relname_relid(name, get_namespace_oid("sfopt", false));
+	return get_relname_relid(name, get_namespace_oid("sfopt", true));
 }
 
 char *

@@ -43,6 +43,7 @@ extern void sfopt_workspace_release(SfoptWorkspace *workspace, int kept);
 
 extern char *sfopt_relation_name(Oid relation);
 extern Oid sfopt_relation_owner(Oid relation);
+extern bool sfopt_is_empty(Oid table);
 extern Oid sfopt_catalog_relation(const char *name);
 extern char *sfopt_operator_name(Oid operator);
 

@@ -70,7 +70,7 @@ sfopt_load_steps(void)
 		steps = lappend(steps, step);
 	}
 
-	rows = sfopt_execute_on_catalog("SELECT name, source FROM sfopt.lineage ORDER BY 1, 2", NIL);
+	rows = sfopt_execute_on_catalog("SELECT name, source FROM sfopt.direct_sources() ORDER BY 1, 2", NIL);
 	for (uint64 row = 0; row < rows.count; row++)
 	{
 		SfoptStep *step = sfopt_find_step(steps, DatumGetObjectId(sfopt_field(rows, row, 1, NULL)));
@@ -136,11 +136,37 @@ sfopt_stored_inputs(const SfoptStep *step, List **tables)
 	return stored;
 }
 
-/* Keeps out other refreshes and changes until the transaction ends.  Take several in the order of their ids. */
-void
-sfopt_lock_step(int32 id)
+/* Does it combine inputs, which must then all be of one moment? */
+bool
+sfopt_has_several_inputs(const SfoptStep *step)
 {
-	LockDatabaseObject(sfopt_catalog_relation("materialization"), (Oid) id, 0, ExclusiveLock);
+	List *tables = NIL;
+	int count = list_length(sfopt_stored_inputs(step, &tables));
+
+	return count + list_length(tables) > 1;
+}
+
+/* Keeps out other refreshes and changes until the transaction ends.  All take them in one order. */
+void
+sfopt_lock_step_ids(List *ids)
+{
+	ListCell *cell;
+
+	list_sort(ids, list_int_cmp);
+	foreach(cell, ids)
+		LockDatabaseObject(sfopt_catalog_relation("materialization"), (Oid) lfirst_int(cell), 0, ExclusiveLock);
+}
+
+/* Holds the table and its definition, which must have one owner: the code of one role is not to run as another. */
+void
+sfopt_lock_relations(const SfoptStep *step)
+{
+	LockRelationOid(step->target, AccessShareLock);
+	LockRelationOid(step->definition, AccessShareLock);
+	if (!OidIsValid(sfopt_relation_owner(step->target)) || sfopt_relation_owner(step->definition) != sfopt_relation_owner(step->target))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s and its definition %s have different owners", sfopt_relation_name(step->target), sfopt_relation_name(step->definition)),
+				errhint("Give both the same owner."));
 }
 
 /* as_of is the time that the new contents are true for. */
@@ -151,18 +177,19 @@ sfopt_record_outcome(const SfoptOutcome *outcome, TimestampTz started, Timestamp
 	bool skipped = !failed && strcmp(outcome->mode, "skipped") == 0;
 	const char *message = outcome->message[0] != '\0' ? outcome->message : NULL;
 	Const *start = sfopt_argument(TIMESTAMPTZOID, TimestampTzGetDatum(started), false);
+	Const *mode = sfopt_text_argument(outcome->mode);
+	Const *inserted = sfopt_argument(INT8OID, Int64GetDatum(outcome->inserted), failed);
+	Const *deleted = sfopt_argument(INT8OID, Int64GetDatum(outcome->deleted), failed);
 
-	sfopt_execute_on_catalog("UPDATE sfopt.materialization SET attempted_at = $2, failed = $3 IS NULL, refreshed_at = coalesce($3, refreshed_at) "
-							 "WHERE id = $1",
-							 list_make3(sfopt_int_argument(outcome->id), start, sfopt_argument(TIMESTAMPTZOID, TimestampTzGetDatum(as_of), failed)));
+	sfopt_execute_on_catalog("UPDATE sfopt.materialization SET attempted_at = $2, failed = $3 IS NULL, refreshed_at = coalesce($3, refreshed_at), "
+							 "had_rows = CASE WHEN $4 > 0 THEN true WHEN $5 > 0 THEN NOT $6 ELSE had_rows END WHERE id = $1",
+							 list_concat(list_make4(sfopt_int_argument(outcome->id), start, sfopt_argument(TIMESTAMPTZOID, TimestampTzGetDatum(as_of), failed), inserted),
+										 list_make2(deleted, sfopt_argument(BOOLOID, BoolGetDatum(outcome->is_emptied), false))));
 	if (skipped && !logs_skips)
 		return;
 	sfopt_execute_on_catalog("WITH old AS (DELETE FROM sfopt.refresh_log WHERE ctid IN (SELECT ctid FROM sfopt.refresh_log WHERE id = $1 "
-							 "             ORDER BY started_at DESC OFFSET " CppAsString2(HISTORY_LENGTH) " - 1)) "
-																										  "INSERT INTO sfopt.refresh_log VALUES ($1, $2, clock_timestamp() - $2, $3, $4, $5, $6, $7)",
-							 list_concat(list_make4(sfopt_int_argument(outcome->id), start, sfopt_text_argument(outcome->mode),
-													sfopt_text_argument(failed ? NULL : message)),
-										 list_make3(sfopt_argument(INT8OID, Int64GetDatum(outcome->inserted), failed),
-													sfopt_argument(INT8OID, Int64GetDatum(outcome->deleted), failed),
-													sfopt_text_argument(failed ? message : NULL))));
+							 "             ORDER BY started_at DESC OFFSET $8 - 1)) "
+							 "INSERT INTO sfopt.refresh_log VALUES ($1, $2, clock_timestamp() - $2, $3, $4, $5, $6, $7)",
+							 list_concat(list_make4(sfopt_int_argument(outcome->id), start, mode, sfopt_text_argument(failed ? NULL : message)),
+										 list_make4(inserted, deleted, sfopt_text_argument(failed ? message : NULL), sfopt_int_argument(HISTORY_LENGTH))));
 }

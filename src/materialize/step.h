@@ -44,6 +44,7 @@ typedef struct SfoptOutcome
 	char mode[NAMEDATALEN]; /* how it was refreshed */
 	int64 inserted;
 	int64 deleted;
+	bool is_emptied;
 	int error_code;					 /* zero unless it failed */
 	bool blocked;					 /* by the failure of a step that it reads */
 	char message[SFOPT_MAX_MESSAGE]; /* the error, or why it was rebuilt */
@@ -54,7 +55,9 @@ extern List *sfopt_load_steps(void);
 extern SfoptStep *sfopt_find_step(List *steps, Oid target);
 extern List *sfopt_with_upstream(List *steps, bool owned_only);
 extern List *sfopt_stored_inputs(const SfoptStep *step, List **tables);
-extern void sfopt_lock_step(int32 id);
+extern bool sfopt_has_several_inputs(const SfoptStep *step);
+extern void sfopt_lock_step_ids(List *ids);
+extern void sfopt_lock_relations(const SfoptStep *step);
 extern void sfopt_record_outcome(const SfoptOutcome *outcome, TimestampTz started, TimestampTz as_of, bool logs_skips);
 
 #endif

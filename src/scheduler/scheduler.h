@@ -28,6 +28,7 @@ extern void sfopt_scheduler_init(void);
 extern BackgroundWorker sfopt_describe_worker(const char *name, const char *function);
 extern BackgroundWorkerHandle *sfopt_start_worker(const char *name, const char *function, Datum argument, char extra);
 extern void sfopt_worker_connect(Oid database);
+extern void sfopt_worker_set_user(Oid role);
 extern void sfopt_worker_call(void (*function)(void *), void *arg);
 extern void sfopt_commit_and_read_latest(void);
 

@@ -58,6 +58,13 @@ sfopt_worker_connect(Oid database)
 	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
 }
 
+/* Makes a role the session's user, whom a policy or a function may ask for.  It takes a transaction, and lasts if that commits. */
+void
+sfopt_worker_set_user(Oid role)
+{
+	SetConfigOption("session_authorization", GetUserNameFromId(role, false), PGC_SUSET, PGC_S_SESSION);
+}
+
 /* Gives a function a transaction that it may commit.  Its error is logged, and ends only this call. */
 void
 sfopt_worker_call(void (*function)(void *), void *arg)
