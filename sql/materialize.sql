@@ -368,7 +368,9 @@ CALL sfopt.refresh();
 
 -- Her definition does not run as the table's next owner.
 ALTER TABLE hers OWNER TO regress_bob;
+\set VERBOSITY default
 CALL sfopt.refresh();
+\set VERBOSITY terse
 SELECT sfopt.materialize('hers');
 DROP TABLE hers CASCADE;
 

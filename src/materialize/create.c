@@ -66,26 +66,27 @@ typedef struct Request
 static void
 find_old(Request *request, const RangeVar *name)
 {
-	while (request->old != RangeVarGetRelid(name, NoLock, true))
-	{
-		List *steps = sfopt_load_steps();
-		SfoptStep *step;
-		ListCell *cell;
+	List *steps = NIL;
+	SfoptStep *step;
+	ListCell *cell;
+	Oid named;
 
-		request->step = NULL;
-		if (!OidIsValid(request->old = RangeVarGetRelid(name, NoLock, true)))
+	while ((named = RangeVarGetRelid(name, NoLock, true)) != request->old)
+	{
+		request->old = named;
+		if (!OidIsValid(named))
 			return;
-		sfopt_check_owner(request->old);
-		if ((step = sfopt_find_step(steps, request->old)) != NULL)
+		sfopt_check_owner(named);
+		if ((step = sfopt_find_step(sfopt_load_steps(), named)) != NULL)
 			sfopt_lock_for_fill(step);
-		LockRelationOid(request->old, AccessShareLock);
+		LockRelationOid(named, get_rel_relkind(named) == RELKIND_VIEW ? ShareUpdateExclusiveLock : AccessShareLock);
 		steps = sfopt_load_steps();
-		request->step = sfopt_find_step(steps, request->old);
-		foreach(cell, steps)
-			if ((step = lfirst(cell))->definition == request->old && step != request->step)
-				ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is the definition of materialization \"%s\"", name->relname, get_rel_name(step->target)));
 	}
+	request->step = sfopt_find_step(steps, request->old);
+	foreach(cell, steps)
+		if ((step = lfirst(cell))->definition == request->old && step != request->step)
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("\"%s\" is the definition of materialization \"%s\"", name->relname, get_rel_name(step->target)));
 }
 
 /* The grants follow the name, and what narrows them would not. */

@@ -54,9 +54,10 @@ typedef struct Refresh
 typedef void (*Action)(Refresh *refresh);
 
 static void
-set_message(SfoptOutcome *outcome, const char *message)
+set_text(char *field, const char *text)
 {
-	strlcpy(outcome->message, message, pg_mbcliplen(message, (int) strlen(message), SFOPT_MAX_MESSAGE - 1) + 1);
+	if (text != NULL)
+		strlcpy(field, text, pg_mbcliplen(text, (int) strlen(text), SFOPT_MAX_MESSAGE - 1) + 1);
 }
 
 static void
@@ -259,7 +260,7 @@ update_target(Refresh *refresh)
 	if (refresh->reason != NULL)
 	{
 		sfopt_rebuild(&target);
-		set_message(refresh->outcome, refresh->reason);
+		set_text(refresh->outcome->message, refresh->reason);
 	}
 	strlcpy(refresh->outcome->mode, refresh->reason != NULL ? "full" : mode, NAMEDATALEN);
 	refresh->outcome->is_emptied = refresh->outcome->inserted == 0 && refresh->outcome->deleted > 0 && sfopt_is_empty(step->target);
@@ -317,7 +318,9 @@ note_failure(Refresh *refresh, ErrorData *error)
 		ReThrowError(error);
 	refresh->outcome->error_code = error->sqlerrcode;
 	strlcpy(refresh->outcome->mode, "failed", NAMEDATALEN);
-	set_message(refresh->outcome, error->message);
+	set_text(refresh->outcome->message, error->message);
+	set_text(refresh->outcome->detail, error->detail);
+	set_text(refresh->outcome->hint, error->hint);
 }
 
 void
@@ -326,7 +329,7 @@ sfopt_block_step(SfoptOutcome *outcome, const SfoptStep *failed)
 	outcome->error_code = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
 	outcome->blocked = outcome->done = true;
 	strlcpy(outcome->mode, "failed", NAMEDATALEN);
-	set_message(outcome, psprintf("it reads \"%s\", which could not be refreshed", get_rel_name(failed->target)));
+	set_text(outcome->message, psprintf("it reads \"%s\", which could not be refreshed", get_rel_name(failed->target)));
 }
 
 /* NULL if it is gone, or is no longer stored. */

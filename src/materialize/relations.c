@@ -35,6 +35,17 @@ run(const char *sql)
 	sfopt_execute(NULL, sql, NIL);
 }
 
+/* DDL acts on the catalogs as they are now, whatever the transaction's snapshot. */
+static SfoptRows
+read_catalogs(const char *sql, List *arguments)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	SfoptRows rows = sfopt_execute(sfopt_workspace_create(snapshot), sql, arguments);
+
+	UnregisterSnapshot(snapshot);
+	return rows;
+}
+
 static void
 run_each(SfoptRows commands)
 {
@@ -158,7 +169,7 @@ sfopt_drop_relation(Oid relation)
 void
 sfopt_revoke_grants(Oid relation)
 {
-	run_each(sfopt_execute(NULL, "SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', $1::regclass, role) FROM " GRANTS,
+	run_each(read_catalogs("SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', $1::regclass, role) FROM " GRANTS,
 						   list_make1(sfopt_oid_argument(relation))));
 }
 
@@ -167,8 +178,7 @@ static void
 copy_grants(Oid from, Oid to)
 {
 	sfopt_revoke_grants(to);
-	run_each(sfopt_execute(NULL,
-						   "SELECT format('GRANT SELECT %s ON %s TO %s %s', '(' || quote_ident(name) || ')', $2::regclass, role, "
+	run_each(read_catalogs("SELECT format('GRANT SELECT %s ON %s TO %s %s', '(' || quote_ident(name) || ')', $2::regclass, role, "
 						   "              CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END) FROM " GRANTS
 						   "WHERE privilege_type = 'SELECT' AND (name IS NULL OR name IN (SELECT attname FROM pg_attribute WHERE attrelid = $2))",
 						   list_make2(sfopt_oid_argument(from), sfopt_oid_argument(to))));
@@ -208,15 +218,16 @@ sfopt_pass_name(Oid from, Oid to)
 	for (size_t i = 0; i < lengthof(faithful_settings); i++)
 		set_config_option(faithful_settings[i][0], faithful_settings[i][1], PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	LockRelationOid(from, AccessExclusiveLock);
-	readers = sfopt_execute(NULL,
-							"SELECT DISTINCT ev_class FROM pg_depend d JOIN pg_rewrite w ON w.oid = objid "
+	readers = read_catalogs("SELECT DISTINCT ev_class FROM pg_depend d JOIN pg_rewrite w ON w.oid = objid "
 							"JOIN pg_class c ON c.oid = ev_class AND relkind = 'v' WHERE classid = 'pg_rewrite'::regclass AND "
 							"refclassid = 'pg_class'::regclass AND refobjid = $1 AND ev_class <> $1 AND ev_type = '1' ORDER BY 1",
 							list_make1(sfopt_oid_argument(from)));
 	for (uint64 row = 0; row < readers.count; row++)
 	{
-		LockRelationOid(DatumGetObjectId(sfopt_field(readers, row, 1, NULL)), AccessExclusiveLock);
-		texts = lappend(texts, sfopt_text_field(sfopt_execute(NULL, "SELECT pg_get_viewdef($1)", list_make1(sfopt_argument(OIDOID, sfopt_field(readers, row, 1, NULL), false))), 0, 1));
+		Oid reader = DatumGetObjectId(sfopt_field(readers, row, 1, NULL));
+
+		LockRelationOid(reader, AccessExclusiveLock);
+		texts = lappend(texts, sfopt_text_field(sfopt_execute(NULL, "SELECT pg_get_viewdef($1)", list_make1(sfopt_oid_argument(reader))), 0, 1));
 	}
 
 	copy_grants(from, to);
@@ -230,8 +241,9 @@ sfopt_pass_name(Oid from, Oid to)
 
 		if (reader == to)
 			ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION), errmsg("materialization \"%s\" would depend on itself", name));
-		if (list_nth(texts, (int) row) != NULL)
-			reread_view(reader, list_nth(texts, (int) row));
+		if (list_nth(texts, (int) row) == NULL)
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE), errmsg("could not serialize access to a view that reads \"%s\"", name));
+		reread_view(reader, list_nth(texts, (int) row));
 	}
 	AtEOXact_GUC(false, settings);
 }

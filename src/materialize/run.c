@@ -306,7 +306,8 @@ raise_first_failure(const Run *run)
 
 			if (outcome->error_code != 0 && !outcome->blocked)
 				ereport(ERROR, errcode(outcome->error_code),
-						errmsg("could not refresh \"%s\": %s", get_rel_name(((SfoptStep *) lfirst(member))->target), outcome->message));
+						errmsg("could not refresh \"%s\": %s", get_rel_name(((SfoptStep *) lfirst(member))->target), outcome->message),
+						outcome->detail[0] != '\0' ? errdetail_internal("%s", outcome->detail) : 0, outcome->hint[0] != '\0' ? errhint("%s", outcome->hint) : 0);
 		}
 	}
 }

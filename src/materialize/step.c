@@ -50,7 +50,7 @@ sfopt_load_steps(void)
 {
 	SfoptRows rows = sfopt_execute_on_catalog(
 		"SELECT id, target, definition, mode, partition_column, lookback, settings FROM sfopt.materialization "
-		"WHERE (SELECT count(*) FROM pg_class WHERE oid IN (target, definition)) = 2 - (target = definition)::int ORDER BY id",
+		"WHERE target IN (SELECT oid FROM pg_class) AND definition IN (SELECT oid FROM pg_class WHERE relkind = 'v') ORDER BY id",
 		NIL);
 	List *steps = NIL;
 

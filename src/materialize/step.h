@@ -48,6 +48,8 @@ typedef struct SfoptOutcome
 	int error_code;					 /* zero unless it failed */
 	bool blocked;					 /* by the failure of a step that it reads */
 	char message[SFOPT_MAX_MESSAGE]; /* the error, or why it was rebuilt */
+	char detail[SFOPT_MAX_MESSAGE];
+	char hint[SFOPT_MAX_MESSAGE];
 } SfoptOutcome;
 
 extern SfoptMode sfopt_parse_mode(const char *name);

@@ -1,4 +1,4 @@
-# pg_upgrade carries over the extension, a zone map and a view that names an aggregate.
+# pg_upgrade carries over the extension, a zone map, a materialization and a view that names an aggregate.
 
 use strict;
 use warnings FATAL => 'all';
@@ -16,6 +16,7 @@ $old->safe_psql('postgres', qq{
 	$LOG_TABLE;
 	CREATE INDEX zones ON log USING zonemap (id) WITH (pages_per_zone = 2);
 	CREATE VIEW medians AS SELECT code, sfopt.median(id) FROM log GROUP BY code ORDER BY code;
+	SELECT sfopt.materialize('ids', 'SELECT sum(id) FROM log');
 	VACUUM log});
 my $before = $old->safe_psql('postgres', "SET sfopt.enabled = off; $query");
 $_->stop for $old, $new;
@@ -30,6 +31,7 @@ is($new->safe_psql('postgres', $query), $before, 'same answers');
 is(nodes_of($new, 'postgres', 'SELECT k FROM log WHERE id = 5'), 'ZoneScan', 'the zone map is in use');
 is($new->safe_psql('postgres', q{UPDATE log SET id = -1 WHERE id = 7777; SELECT sfopt.check_zonemap('zones'), k FROM log WHERE id < 0}),
 	'|2777', 'and follows new writes');
+is($new->safe_psql('postgres', 'CALL sfopt.refresh(); SELECT sum = (SELECT sum(id) FROM log) FROM ids'), 't', 'as does the materialization');
 
 $new->stop;
 done_testing();
