@@ -41,6 +41,9 @@ compile_server() {
 	./configure --prefix="$deep/postgresql" --enable-cassert --enable-tap-tests --with-icu \
 		--without-readline --without-zlib \
 		CFLAGS='-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all' || return
+	# SQL's shift operators pass any count on to C, as sqlsmith soon finds.
+	"${make[@]}" -C src/backend generated-headers || return
+	"${make[@]}" -C src/backend/utils/adt COPT=-fno-sanitize=shift int.o int8.o || return
 	"${make[@]}" install || return
 	for module in auto_explain pageinspect pg_stat_statements; do
 		"${make[@]}" -C "contrib/$module" install || return
