@@ -27,7 +27,7 @@
 #include "scheduler/scheduler.h"
 
 PG_FUNCTION_INFO_V1(sfopt_refresh);
-PGDLLEXPORT void sfopt_refresh_worker_main(Datum segment);
+PGDLLEXPORT void sfopt_refresh_worker_main(Datum handle);
 
 /* What a worker gets. */
 typedef struct Assignment
