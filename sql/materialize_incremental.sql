@@ -237,11 +237,15 @@ SELECT follow(query, ARRAY['INSERT INTO papers SELECT id + 10, extra, body || re
 FROM unnest(ARRAY['TABLE papers', 'SELECT body FROM papers', 'SELECT extra FROM papers', 'SELECT DISTINCT ON (id) * FROM papers']) query;
 -- Keys that would take too much memory.
 SELECT follow($$SELECT repeat('xxxxxxxx', 4200000) || id FROM papers WHERE id > 3$$, '{"INSERT INTO papers VALUES (4); DELETE FROM papers WHERE id = 4"}', 'papers', why => true);
+CREATE TABLE coins AS SELECT n::money AS coin FROM generate_series(1, 2000) n;
+SELECT follow('TABLE coins', '{"DELETE FROM coins WHERE coin < 10::money", "DELETE FROM coins"}', 'coins', why => true);
 
 -- Rows that never were there together make an expression fail.
 CREATE TABLE divisors AS SELECT 1 AS shop, 2 AS d;
 SELECT follow('SELECT id, 10 / (qty - d) FROM sales JOIN divisors USING (shop) WHERE id = 1',
               '{"UPDATE sales SET qty = 2 WHERE id = 1; UPDATE divisors SET d = 1"}', why => true);
+CREATE DOMAIN required AS int NOT NULL;
+SELECT follow('SELECT d::required FROM sales LEFT JOIN divisors USING (shop) WHERE id = 1', '{"UPDATE divisors SET d = 1"}', why => true);
 
 -- The settings of the refreshing session do not matter.
 CREATE TABLE moments AS SELECT timestamptz '2020-01-01 23:00' AS at, 1 AS v;
@@ -307,6 +311,16 @@ SELECT query, obstacle(query) FROM unnest(ARRAY[
   'TABLE frozen',
   'TABLE part1',
   'SELECT 1']) query;
+
+-- A view sees rows that the policies hide from the owner of the materialization, so the owner cannot follow its table.
+BEGIN;
+CREATE ROLE regress_follower;
+GRANT ALL ON SCHEMA following TO regress_follower;
+GRANT ALL ON sales, shops, located TO regress_follower;
+ALTER TABLE shops ENABLE ROW LEVEL SECURITY;
+SET LOCAL ROLE regress_follower;
+SELECT obstacle('SELECT id, city FROM located');
+ROLLBACK;
 
 -- Looking back.  Every row changes, and the result lists the rows that were replaced.
 CREATE TABLE days (day date, v int);

@@ -222,8 +222,7 @@ log_event(Packer *packer, const TriggerData *event, bool keeps_rows)
 	if (!keeps_rows || TRIGGER_FIRED_BY_TRUNCATE(event->tg_event) || is_too_many(table, event->tg_oldtable) || is_too_many(table, event->tg_newtable))
 		write_gap(packer);
 	else
-		pack_rows(packer, open_side(KIND_DELETE, table, event->tg_oldtable, old),
-				  open_side(KIND_INSERT, table, event->tg_newtable, is_row && !TRIGGER_FIRED_BY_DELETE(event->tg_event) ? new : NULL),
+		pack_rows(packer, open_side(KIND_DELETE, table, event->tg_oldtable, old), open_side(KIND_INSERT, table, event->tg_newtable, new),
 				  table->rd_rel->relkind == RELKIND_RELATION);
 }
 

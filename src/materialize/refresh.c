@@ -236,7 +236,8 @@ follow_changes(Refresh *refresh, SfoptWorkspace *workspace)
 	nsets = list_length(workspace->sets);
 	error = attempt(refresh, apply_changes);
 	sfopt_workspace_forget(workspace, nsets);
-	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_PLPGSQL_ERROR)
+	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_PLPGSQL_ERROR &&
+		ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
 		ReThrowError(error);
 	if (error != NULL)
 		refresh->reason = psprintf("applying the changes failed: %s", error->message);

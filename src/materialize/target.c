@@ -30,6 +30,9 @@
 #define MAX_REGION_BYTES (32 * 1024 * 1024)
 #define VALUE_OVERHEAD 16
 
+/* The same for a type without a hash function, whose values each row is compared with one by one. */
+#define MAX_UNHASHED_BYTES (16 * 1024)
+
 /* Below this, estimates say little and nothing takes long. */
 #define MIN_COMPARED_COST 100000
 
@@ -74,7 +77,7 @@ sfopt_open_target(const SfoptStep *step, const SfoptDefinition *definition, Sfop
 static TypeCacheEntry *
 column_type(const SfoptTarget *target, int column)
 {
-	return lookup_type_cache(getBaseType(TupleDescAttr(target->descriptor, column - 1)->atttypid), TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	return lookup_type_cache(getBaseType(TupleDescAttr(target->descriptor, column - 1)->atttypid), TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_HASH_PROC);
 }
 
 /* A domain over an enum has no operators, so values are compared as their base type. */
@@ -191,8 +194,8 @@ find_region(const SfoptTarget *target, EphemeralNamedRelation rows, const Bitmap
 			target->workspace,
 			psprintf("SELECT coalesce(array_agg(%s) FILTER (WHERE c IS NOT NULL AND fits), '{}'), count(*) > count(c), bool_and(fits) "
 					 "FROM (SELECT c, sum(%d + %s) OVER (ROWS UNBOUNDED PRECEDING) <= %d FROM (SELECT c%d FROM %s GROUP BY 1) AS keys (c)) AS sized (c, fits)",
-					 as_base_type(target, column, "c"), VALUE_OVERHEAD, type->typlen > 0 ? "0" : "coalesce(octet_length(c::text), 0)", MAX_REGION_BYTES,
-					 column, rows->md.name),
+					 as_base_type(target, column, "c"), VALUE_OVERHEAD, type->typlen > 0 ? "0" : "coalesce(octet_length(c::text), 0)",
+					 OidIsValid(type->hash_proc) ? MAX_REGION_BYTES : MAX_UNHASHED_BYTES, column, rows->md.name),
 			NIL);
 
 		if (DatumGetBool(sfopt_field(found, 0, 3, NULL)))
@@ -257,7 +260,7 @@ sfopt_recompute_keys(const SfoptTarget *target)
 
 	foreach(cell, queries)
 		rows = sfopt_workspace_run(target->workspace, lfirst(cell), rows);
-	if (rows->md.enrtuples == 0)
+	if (rows == NULL || rows->md.enrtuples == 0)
 		return NULL;
 	region = find_region(target, rows, columns);
 	if (region.tests == NIL)
