@@ -52,13 +52,14 @@ $node->poll_query_until('postgres', 'SELECT count(*) > 0 FROM transfers');
 for my $key (qw(a b a))
 {
 	sql("SELECT sfopt.set_clustering_key('accounts', '{$key}')");
-	my $before = depth('accounts');
-	sql(q{CALL sfopt.recluster('accounts')});
-	is_whole("all rows and the balance are kept under load, by $key");
-	cmp_ok(sql(qq{SELECT average_depth FROM sfopt.clustering_information('accounts', '{$key + 0::bigint}')}), '<', $before / 10, 'the depth falls');
+	my (undef, undef, $notices) = $node->psql('postgres', q{CALL sfopt.recluster('accounts')});
+	cmp_ok(($notices =~ /moved (\d+) rows/)[0], '>', $ROWS / 2, "most rows move under load, by $key");
+	is_whole('and all rows and the balance are kept');
 }
 $pgbench->kill_kill;
 is($errors, '', 'no transfer failed');
+sql(q{CALL sfopt.recluster('accounts')});
+cmp_ok(depth('accounts'), '<=', 4, 'the table ends up in order');
 is(sql("SELECT sum(balance) = (SELECT count(*) FROM transfers) FROM accounts WHERE id > $ROWS / 2"), 't', 'every transfer counted');
 
 # The index expression stops the mover at one row, after earlier batches have committed.
