@@ -97,7 +97,7 @@ describe_columns(Relation table, List *columns)
 static Side
 open_side(char kind, Relation table, Tuplestorestate *rows, TupleTableSlot *row)
 {
-	Side side = {kind, rows, row};
+	Side side = {.kind = kind, .rows = rows, .slot = row};
 
 	initStringInfo(&side.pack);
 	side.pack.len = PACK_HEADER_SIZE;
@@ -157,7 +157,7 @@ next_row(Packer *packer, Side *side)
 	if (row == NULL || (side->rows != NULL && !tuplestore_gettupleslot(side->rows, true, false, row)))
 		return NULL;
 	caller = MemoryContextSwitchTo(packer->memory);
-	for (int i = 0; i < packer->descriptor->natts; i++)
+	for (int i = 0; i < list_length(packer->columns); i++)
 	{
 		values[i] = slot_getattr(row, list_nth_int(packer->columns, i), &nulls[i]);
 		if (TupleDescAttr(packer->descriptor, i)->attlen == -1 && !nulls[i] && VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
