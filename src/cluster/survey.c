@@ -70,7 +70,7 @@ replace_key(const Measurement *measurement, NullableDatum *bound, const Nullable
 	{
 		Form_pg_attribute type = TupleDescAttr(measurement->survey->descriptor, i);
 
-		if (!type->attbyval && !bound[i].isnull && !measurement->bounds->empty)
+		if (!measurement->bounds->empty && !type->attbyval && !bound[i].isnull)
 			pfree(DatumGetPointer(bound[i].value));
 		bound[i] = (NullableDatum){key[i].isnull ? 0 : datumCopy(key[i].value, type->attbyval, type->attlen), key[i].isnull};
 	}
