@@ -215,14 +215,14 @@ log_event(Packer *packer, const TriggerData *event, bool keeps_rows)
 {
 	Relation table = event->tg_relation;
 	bool is_row = TRIGGER_FIRED_FOR_ROW(event->tg_event);
-	TupleTableSlot *old = is_row && !TRIGGER_FIRED_BY_INSERT(event->tg_event) ? event->tg_trigslot : NULL;
-	TupleTableSlot *new = is_row &&old == NULL ? event->tg_trigslot : event->tg_newslot;
+	TupleTableSlot *before = is_row && !TRIGGER_FIRED_BY_INSERT(event->tg_event) ? event->tg_trigslot : NULL;
+	TupleTableSlot *after = is_row && before == NULL ? event->tg_trigslot : event->tg_newslot;
 
 	/* A row that moves to a partition without triggers must be logged, as it can then vanish unseen. */
 	if (!keeps_rows || TRIGGER_FIRED_BY_TRUNCATE(event->tg_event) || is_too_many(table, event->tg_oldtable) || is_too_many(table, event->tg_newtable))
 		write_gap(packer);
 	else
-		pack_rows(packer, open_side(KIND_DELETE, table, event->tg_oldtable, old), open_side(KIND_INSERT, table, event->tg_newtable, new),
+		pack_rows(packer, open_side(KIND_DELETE, table, event->tg_oldtable, before), open_side(KIND_INSERT, table, event->tg_newtable, after),
 				  table->rd_rel->relkind == RELKIND_RELATION);
 }
 

@@ -102,9 +102,16 @@ sfopt_inquiry_add(SfoptInquiry *inquiry, const SfoptZone *entry)
 	for (Total *total = inquiry->totals; total < inquiry->totals + inquiry->count; total++)
 	{
 		SfoptQuestionKind kind = total->question->kind;
-		const SfoptSummary *summary = kind != SFOPT_ASK_ROWS ? sfopt_summary(total->track, entry) : NULL;
-		uint32 count = entry->rows - (summary != NULL ? summary->nulls : 0);
+		const SfoptSummary *summary;
+		uint32 count;
 
+		if (kind == SFOPT_ASK_ROWS)
+		{
+			total->answer.count += entry->rows;
+			continue;
+		}
+		summary = sfopt_summary(total->track, entry);
+		count = entry->rows - summary->nulls;
 		if (count > 0 && kind == SFOPT_ASK_SUM)
 			add_sum(inquiry, total, summary);
 		else if (count > 0 && (kind == SFOPT_ASK_MIN || kind == SFOPT_ASK_MAX))
