@@ -50,6 +50,7 @@ typedef struct Job
 	bool automatic;
 	uint64 budget; /* in bytes */
 	int64 zones;
+	bool needs_vacuum;
 	SfoptMove move;
 } Job;
 
@@ -205,6 +206,7 @@ sort_worst_zones(Job *job)
 			job->zones += list_length(lfirst(cell));
 			job->budget -= list_length(lfirst(cell)) * zone_bytes;
 		}
+		job->needs_vacuum = survey->has_dead_zone;
 		sfopt_move_begin(&job->move, survey, groups);
 		sfopt_survey_end(survey);
 		job->storage = step.table->rd_rel->relfilenode;
@@ -271,7 +273,7 @@ vacuum_table(const Job *job)
 	end_step(step);
 }
 
-/* Returns whether rows were moved. */
+/* Returns whether rows were moved.  It also vacuums for an earlier round that an old snapshot held up. */
 static bool
 run_round(Job *job)
 {
@@ -288,13 +290,13 @@ run_round(Job *job)
 		BufFileClose(job->move.rows);
 	}
 	PG_END_TRY();
-	if (job->move.moved == before)
+	if (job->move.moved == before && !job->needs_vacuum)
 		return false;
 
 	/* A page becomes all-visible only once the commits are on disk. */
 	XLogFlush(XactLastCommitEnd);
 	vacuum_table(job);
-	return true;
+	return job->move.moved > before;
 }
 
 /* For a table that stores rows.  An abort releases the lock that keeps out a second reclustering. */

@@ -96,9 +96,11 @@ void
 sfopt_survey_measure(SfoptSurvey *survey, uint32 zone)
 {
 	SfoptZoneBounds *bounds = &survey->zones[zone];
+	bool seemed_used = bounds->known && !bounds->empty;
 
 	bounds->known = bounds->current = bounds->empty = true;
 	sfopt_survey_visit(survey, zone, widen, &(Measurement){survey, bounds, GetMemoryChunkContext(survey)});
+	survey->has_dead_zone |= seemed_used && bounds->empty;
 }
 
 /* How many of the first columns have one value in the zone. */

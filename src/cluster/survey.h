@@ -20,6 +20,7 @@ typedef struct SfoptSurvey
 	uint32 zone_size;
 	uint32 nzones;
 	SfoptZoneBounds *zones;
+	bool has_dead_zone; /* one whose stored bounds are those of deleted rows alone */
 
 	List *states; /* compute the key */
 	ExprContext *econtext;

@@ -36,7 +36,8 @@ step end { COMMIT; }
 permutation hold recluster progress read write release read depth
 
 # An old snapshot sees every row once, and its write fails instead of getting lost.
-permutation snapshot recluster read write end read
+# It also keeps the old places in use, until a later call.
+permutation snapshot recluster read write end read depth recluster depth
 
 # A cancel undoes the batch in hand.
 permutation hold recluster(cancel) cancel release read depth
