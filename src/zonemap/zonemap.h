@@ -67,6 +67,6 @@ extern Path *sfopt_answering_path(PlannerInfo *root, Path *path, List *questions
 
 /* scan.c */
 extern bool sfopt_is_zone_plan(const Plan *plan);
-extern void sfopt_zone_scan_ask(SfoptHeapScan *scan, List *questions, SfoptAnswerReceiver receive, void *arg);
+extern void sfopt_zone_scan_ask(SfoptHeapScan *heap, List *questions, SfoptAnswerReceiver receive, void *arg);
 
 #endif
