@@ -1,6 +1,6 @@
 /*
  * access.c
- *	  Whose rights sfopt's functions act with.
+ *	  Whose rights and settings sfopt's functions act with.
  */
 #include "postgres.h"
 
@@ -39,6 +39,13 @@ sfopt_check_owner(Oid relation)
 		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relation)), get_rel_name(relation));
 }
 
+/* Lasts until the caller's nesting level of settings ends. */
+void
+sfopt_set_for_now(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
 /*
  * For running code that another role has written.  Settings are undone too when
  * the caller resumes, which must be before the transaction ends.  An abort does it all.
@@ -51,7 +58,7 @@ sfopt_become(Oid role)
 	GetUserIdAndSecContext(&caller.role, &caller.security);
 	SetUserIdAndSecContext(role, caller.security | SECURITY_RESTRICTED_OPERATION);
 	caller.settings = NewGUCNestLevel();
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	sfopt_set_for_now("search_path", "pg_catalog, pg_temp");
 	return caller;
 }
 

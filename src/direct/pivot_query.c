@@ -18,6 +18,7 @@
 #include "utils/typcache.h"
 #include "utils/varlena.h"
 
+#include "access.h"
 #include "compat.h"
 
 PG_FUNCTION_INFO_V1(sfopt_pivot_query);
@@ -96,7 +97,7 @@ use_exact_output(void)
 	int level = NewGUCNestLevel();
 
 	for (size_t i = 0; i < lengthof(settings); i++)
-		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		sfopt_set_for_now(settings[i][0], settings[i][1]);
 	return level;
 }
 

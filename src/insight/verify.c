@@ -25,6 +25,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "access.h"
 #include "compat.h"
 #include "direct/direct.h"
 #include "statement.h"
@@ -50,12 +51,6 @@ typedef struct Freedoms
 	List *ties;
 	bool float_sums;
 } Freedoms;
-
-static void
-set_for_now(const char *name, const char *value)
-{
-	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-}
 
 /* The text of a row as a record would print.  Adds the columns that order it to a hash. */
 static Datum
@@ -111,7 +106,7 @@ get_answer(const Query *query, const char *sql, bool with_sfopt)
 	instr_time start;
 	instr_time end;
 
-	set_for_now("sfopt.enabled", with_sfopt ? "on" : "off");
+	sfopt_set_for_now("sfopt.enabled", with_sfopt ? "on" : "off");
 	SetTuplestoreDestReceiverParams(receiver, store, CurrentMemoryContext, false, NULL, NULL);
 	INSTR_TIME_SET_CURRENT(start);
 	run = sfopt_run_statement(sfopt_plan_statement(query, sql, &answer.findings), sql, receiver, NULL);
@@ -121,7 +116,7 @@ get_answer(const Query *query, const char *sql, bool with_sfopt)
 	INSTR_TIME_SUBTRACT(end, start);
 	answer.milliseconds = INSTR_TIME_GET_MILLISEC(end);
 
-	set_for_now("extra_float_digits", "1");
+	sfopt_set_for_now("extra_float_digits", "1");
 	sort_rows(query, store, descriptor, &answer);
 	AtEOXact_GUC(true, settings);
 	tuplestore_end(store);

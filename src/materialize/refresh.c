@@ -69,7 +69,7 @@ run_as_owner(Refresh *refresh, Action action)
 	sfopt_lock_relations(step);
 	caller = sfopt_become(sfopt_relation_owner(step->target));
 	ProcessGUCArray(DatumGetArrayTypeP(step->settings), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE);
-	set_config_option("row_security", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	sfopt_set_for_now("row_security", "on");
 	PushActiveSnapshot(refresh->snapshot != NULL ? refresh->snapshot : GetTransactionSnapshot());
 	action(refresh);
 	PopActiveSnapshot();

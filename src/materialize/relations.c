@@ -216,7 +216,7 @@ sfopt_pass_name(Oid from, Oid to)
 	SfoptRows readers;
 
 	for (size_t i = 0; i < lengthof(faithful_settings); i++)
-		set_config_option(faithful_settings[i][0], faithful_settings[i][1], PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		sfopt_set_for_now(faithful_settings[i][0], faithful_settings[i][1]);
 	LockRelationOid(from, AccessExclusiveLock);
 	readers = read_catalogs("SELECT DISTINCT ev_class FROM pg_depend d JOIN pg_rewrite w ON w.oid = objid "
 							"JOIN pg_class c ON c.oid = ev_class AND relkind = 'v' WHERE classid = 'pg_rewrite'::regclass AND "

@@ -83,7 +83,7 @@ sfopt_execute_on_catalog(const char *sql, List *arguments)
 	SfoptIdentity caller = sfopt_become(sfopt_relation_owner(sfopt_catalog_relation("materialization")));
 	SfoptRows rows;
 
-	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	sfopt_set_for_now("jit", "off");
 	rows = sfopt_execute(NULL, sql, arguments);
 	sfopt_resume(caller);
 	return rows;
