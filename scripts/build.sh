@@ -51,7 +51,7 @@ prepare_build() {
 	find "$build" -xtype l -delete
 	find src -type d -exec mkdir -p "$build/{}" \; -o \
 		! -name '*.o' ! -name '*.bc' -exec ln -sfr {} "$build/{}" \;
-	ln -sfr -t "$build" pgxs.mk sfopt.control .clang-tidy expected scripts sql test
+	ln -sfr -t "$build" pgxs.mk sfopt.control .clang-tidy expected scripts sql test update[s]
 }
 
 # Run make in the build directory.  A packaged server may name a compiler that

@@ -33,11 +33,11 @@ clean_up() {
 	rm -rf "$tmp"
 }
 
-# Complete $tmp/install with the server, and put it first on PATH.  The server
+# Complete the directory $1 with the server, and put it first on PATH.  The server
 # finds its files relative to its executable after resolving links, so the
 # programs that care are copied, and the rest is linked.
 relocate_postgres() {
-	local stage=$tmp/install bindir sharedir pkglibdir dir
+	local stage=$1 bindir sharedir pkglibdir dir
 
 	bindir=$("$PG_CONFIG" --bindir)
 	sharedir=$("$PG_CONFIG" --sharedir)
@@ -64,6 +64,13 @@ relocate_postgres() {
 		die "As root, servers run as user nobody, who must be able to read $sharedir and $tmp."
 }
 
+# install_privately DIRECTORY.  Runs side by side take turns at a build directory.
+install_privately() {
+	say "Building sfopt for $("$PG_CONFIG" --version)"
+	{ flock 9; build_make install DESTDIR="$1"; } 9<"$build"
+	relocate_postgres "$1"
+}
+
 # Build sfopt into a private installation, which goes away on exit.
 stage_installation() {
 	want perl has prove
@@ -75,9 +82,7 @@ stage_installation() {
 	mkdir -m 700 "$tmp/run"
 	((EUID != 0)) || chown nobody "$tmp/run"
 
-	say "Building sfopt for $("$PG_CONFIG" --version)"
-	build_make install DESTDIR="$tmp/install"
-	relocate_postgres
+	install_privately "$tmp/install"
 }
 
 # start_server [SETTING=VALUE]...: start a server, and point libpq at it.

@@ -1,5 +1,11 @@
-# Read after pgxs.mk.  The module that a TAP test loads beside sfopt.
+# Read after pgxs.mk.  What the TAP tests need installed beside sfopt: a module, the
+# install scripts of earlier releases, and updates to and from a version "other".
 
-.PHONY: install-neighbour
-install-neighbour: test/neighbour.c
+EXTENSION_DIR = $(DESTDIR)$(datadir)/extension
+
+.PHONY: install-fixtures
+install-fixtures: test/neighbour.c
 	$(CC) $(CFLAGS) $(CFLAGS_SL) $(CPPFLAGS) -shared -o '$(DESTDIR)$(pkglibdir)/sfopt_neighbour.so' $<
+	for script in $(filter-out %/$(DATA_built),$(wildcard test/releases/sfopt--*.sql)); do cp $$script '$(EXTENSION_DIR)'; done
+	cp test/releases/to_other.sql '$(EXTENSION_DIR)/sfopt--$(EXTVERSION)--other.sql'
+	cp test/releases/from_other.sql '$(EXTENSION_DIR)/sfopt--other--$(EXTVERSION).sql'

@@ -15,6 +15,7 @@
 #include "planner/hooks.h"
 #include "scheduler/scheduler.h"
 #include "settings.h"
+#include "version.h"
 #include "zonemap/zonemap.h"
 
 PG_MODULE_MAGIC;
@@ -25,6 +26,7 @@ void
 _PG_init(void)
 {
 	sfopt_define_settings();
+	sfopt_version_init();
 	sfopt_batch_init();
 	RegisterCustomScanMethods(&sfopt_heap_scan_methods);
 	RegisterCustomScanMethods(&sfopt_prune_join_methods);

@@ -19,6 +19,7 @@
 
 #include "batch/deform.h"
 #include "batch/heap_scan.h"
+#include "version.h"
 
 /* Processes take runs of blocks: long for read-ahead, many for an even finish. */
 #define MAX_RUN_BLOCKS 512
@@ -301,6 +302,7 @@ create_state(CustomScan *plan)
 {
 	SfoptHeapScan *scan = (SfoptHeapScan *) newNode(sizeof(SfoptHeapScan), T_CustomScanState);
 
+	sfopt_check_worker();
 	scan->css.methods = &exec_methods;
 	return (Node *) scan;
 }

@@ -19,8 +19,7 @@
 
 #include "access.h"
 #include "cluster/depth.h"
-
-PG_FUNCTION_INFO_V1(sfopt_clustering_information);
+#include "version.h"
 
 /* The histogram has a bucket for each depth up to this, and then one for each doubling. */
 #define SINGLE_DEPTHS 16
@@ -169,8 +168,7 @@ report(FunctionCallInfo fcinfo, Relation table, List *exprs, const Information *
 	return HeapTupleGetDatum(heap_form_tuple(descriptor, values, nulls));
 }
 
-Datum
-sfopt_clustering_information(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_clustering_information)
 {
 	ArrayType *columns = PG_ARGISNULL(1) ? NULL : PG_GETARG_ARRAYTYPE_P(1);
 	Information information = {0};

@@ -35,11 +35,8 @@
 #include "access.h"
 #include "cluster/key.h"
 #include "statement.h"
+#include "version.h"
 #include "zonemap/zonemap.h"
-
-PG_FUNCTION_INFO_V1(sfopt_set_clustering_key);
-PG_FUNCTION_INFO_V1(sfopt_suspend_recluster);
-PG_FUNCTION_INFO_V1(sfopt_resume_recluster);
 
 Relation
 sfopt_open_clustered_table(Oid oid, LOCKMODE lock)
@@ -334,8 +331,7 @@ open_for_change(FunctionCallInfo fcinfo)
 	return sfopt_open_clustered_table(PG_GETARG_OID(0), ShareUpdateExclusiveLock);
 }
 
-Datum
-sfopt_set_clustering_key(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_set_clustering_key)
 {
 	Relation table = open_for_change(fcinfo);
 	Oid oid = RelationGetRelid(table);
@@ -377,14 +373,12 @@ set_automatic(FunctionCallInfo fcinfo, char *value)
 	PG_RETURN_VOID();
 }
 
-Datum
-sfopt_suspend_recluster(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_suspend_recluster)
 {
 	return set_automatic(fcinfo, "off");
 }
 
-Datum
-sfopt_resume_recluster(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_resume_recluster)
 {
 	return set_automatic(fcinfo, NULL);
 }

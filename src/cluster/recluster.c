@@ -32,8 +32,7 @@
 #include "cluster/depth.h"
 #include "cluster/move.h"
 #include "scheduler/scheduler.h"
-
-PG_FUNCTION_INFO_V1(sfopt_recluster);
+#include "version.h"
 
 /* Later rounds gather the rows that writers changed during the first. */
 #define MAX_ROUNDS 3
@@ -337,8 +336,7 @@ find_keyed_tables(Oid oid)
 	return tables;
 }
 
-Datum
-sfopt_recluster(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_recluster)
 {
 	uint64 budget = PG_ARGISNULL(1) ? PG_UINT64_MAX : (uint64) PG_GETARG_INT64(1);
 	ListCell *cell;

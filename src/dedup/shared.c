@@ -196,7 +196,7 @@ sfopt_bound_shared_ctes(Query *query)
 			list_length(ranked->targetList) >= MaxTupleAttributeNumber || !find_rank((Node *) ranked->targetList, &rank))
 			continue;
 		search.function = rank->winfnoid;
-		if (!search_readers((Node *) query, &search) && search.limit > 0 && sfopt_is_created())
+		if (!search_readers((Node *) query, &search) && search.limit > 0)
 			cte->ctequery = (Node *) with_bound(ranked, rank, search.limit);
 	}
 }

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "dedup/skip.h"
+#include "version.h"
 
 typedef struct SkipScan
 {
@@ -374,6 +375,7 @@ create_state(CustomScan *plan)
 {
 	CustomScanState *node = (CustomScanState *) newNode(sizeof(SkipScan), T_CustomScanState);
 
+	sfopt_check_worker();
 	node->methods = &exec_methods;
 	return (Node *) node;
 }

@@ -5,13 +5,7 @@
 #include "postgres.h"
 
 #include "direct/direct.h"
-
-PG_FUNCTION_INFO_V1(sfopt_count_if_step);
-PG_FUNCTION_INFO_V1(sfopt_count_if_inverse);
-PG_FUNCTION_INFO_V1(sfopt_majority_step);
-PG_FUNCTION_INFO_V1(sfopt_majority_inverse);
-PG_FUNCTION_INFO_V1(sfopt_majority_combine);
-PG_FUNCTION_INFO_V1(sfopt_majority_final);
+#include "version.h"
 
 /* The state of majority_ratio, as the data of a bigint array. */
 typedef struct Tally
@@ -20,14 +14,12 @@ typedef struct Tally
 	int64 rows;
 } Tally;
 
-Datum
-sfopt_count_if_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_count_if_step)
 {
 	PG_RETURN_INT64(PG_GETARG_INT64(0) + PG_GETARG_BOOL(1));
 }
 
-Datum
-sfopt_count_if_inverse(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_count_if_inverse)
 {
 	PG_RETURN_INT64(PG_GETARG_INT64(0) - PG_GETARG_BOOL(1));
 }
@@ -62,26 +54,22 @@ add_to_tally(FunctionCallInfo fcinfo, Tally change)
 	PG_RETURN_ARRAYTYPE_P(array);
 }
 
-Datum
-sfopt_majority_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_majority_step)
 {
 	return add_to_tally(fcinfo, (Tally){!PG_ARGISNULL(1) && PG_GETARG_BOOL(1), 1});
 }
 
-Datum
-sfopt_majority_inverse(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_majority_inverse)
 {
 	return add_to_tally(fcinfo, (Tally){-(!PG_ARGISNULL(1) && PG_GETARG_BOOL(1)), -1});
 }
 
-Datum
-sfopt_majority_combine(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_majority_combine)
 {
 	return add_to_tally(fcinfo, *tally_in(PG_GETARG_ARRAYTYPE_P(1)));
 }
 
-Datum
-sfopt_majority_final(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_majority_final)
 {
 	const Tally *tally = tally_in(PG_GETARG_ARRAYTYPE_P(0));
 

@@ -9,14 +9,7 @@
 #include "miscadmin.h"
 
 #include "direct/direct.h"
-
-PG_FUNCTION_INFO_V1(sfopt_median_step);
-PG_FUNCTION_INFO_V1(sfopt_min_by_step);
-PG_FUNCTION_INFO_V1(sfopt_max_by_step);
-PG_FUNCTION_INFO_V1(sfopt_state_combine);
-PG_FUNCTION_INFO_V1(sfopt_state_serialize);
-PG_FUNCTION_INFO_V1(sfopt_state_deserialize);
-PG_FUNCTION_INFO_V1(sfopt_state_final);
+#include "version.h"
 
 /* A state that has outgrown work_mem goes to disk each time it has taken this many more bytes. */
 #define SHED_INTERVAL ((Size) 32 * 1024)
@@ -109,20 +102,17 @@ step(FunctionCallInfo fcinfo, SfoptOperation operation)
 	PG_RETURN_POINTER(state);
 }
 
-Datum
-sfopt_median_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_median_step)
 {
 	return step(fcinfo, SFOPT_OP_MEDIAN);
 }
 
-Datum
-sfopt_min_by_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_min_by_step)
 {
 	return step(fcinfo, SFOPT_OP_MIN);
 }
 
-Datum
-sfopt_max_by_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_max_by_step)
 {
 	return step(fcinfo, SFOPT_OP_MAX);
 }
@@ -136,8 +126,7 @@ merge_piece(SfoptStateWriter *writer, const void *piece, Size size)
 	note_growth(((Merger *) writer)->fcinfo, target, size);
 }
 
-Datum
-sfopt_state_combine(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_state_combine)
 {
 	Merger merger = {{merge_piece}, fcinfo, PG_ARGISNULL(0) ? NULL : (State *) PG_GETARG_POINTER(0)};
 
@@ -161,8 +150,7 @@ serialize_piece(SfoptStateWriter *writer, const void *piece, Size size)
 }
 
 /* The spec, then each piece after its size. */
-Datum
-sfopt_state_serialize(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_state_serialize)
 {
 	State *state = (State *) PG_GETARG_POINTER(0);
 	Serializer serializer = {.writer = {serialize_piece}};
@@ -173,8 +161,7 @@ sfopt_state_serialize(PG_FUNCTION_ARGS)
 	PG_RETURN_BYTEA_P(pq_endtypsend(&serializer.buffer));
 }
 
-Datum
-sfopt_state_deserialize(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_state_deserialize)
 {
 	bytea *saved = PG_GETARG_BYTEA_PP(0);
 	StringInfoData input = {.data = VARDATA_ANY(saved), .len = VARSIZE_ANY_EXHDR(saved)};
@@ -195,8 +182,7 @@ sfopt_state_deserialize(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(state);
 }
 
-Datum
-sfopt_state_final(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_state_final)
 {
 	State *state;
 

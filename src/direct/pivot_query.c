@@ -20,8 +20,7 @@
 
 #include "access.h"
 #include "compat.h"
-
-PG_FUNCTION_INFO_V1(sfopt_pivot_query);
+#include "version.h"
 
 typedef enum Argument
 {
@@ -204,8 +203,7 @@ check_arguments(FunctionCallInfo fcinfo)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("relation with OID %u does not exist", PG_GETARG_OID(ARG_SOURCE)));
 }
 
-Datum
-sfopt_pivot_query(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_pivot_query)
 {
 	Oid relation = PG_GETARG_OID(ARG_SOURCE);
 	char *source;

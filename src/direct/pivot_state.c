@@ -19,14 +19,7 @@
 
 #include "direct/direct.h"
 #include "group/dictionary.h"
-
-PG_FUNCTION_INFO_V1(sfopt_pivot_count_step);
-PG_FUNCTION_INFO_V1(sfopt_pivot_sum_step);
-PG_FUNCTION_INFO_V1(sfopt_pivot_avg_step);
-PG_FUNCTION_INFO_V1(sfopt_pivot_min_step);
-PG_FUNCTION_INFO_V1(sfopt_pivot_max_step);
-PG_FUNCTION_INFO_V1(sfopt_pivot_combine);
-PG_FUNCTION_INFO_V1(sfopt_pivot_final);
+#include "version.h"
 
 /* Room for the state of any kernel that a pivot aggregate uses. */
 #define KERNEL_STATE_WORDS 8
@@ -267,38 +260,32 @@ step(FunctionCallInfo fcinfo, SfoptOperation operation)
 	PG_RETURN_POINTER(state);
 }
 
-Datum
-sfopt_pivot_count_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_pivot_count_step)
 {
 	return step(fcinfo, SFOPT_OP_COUNT);
 }
 
-Datum
-sfopt_pivot_sum_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_pivot_sum_step)
 {
 	return step(fcinfo, SFOPT_OP_SUM);
 }
 
-Datum
-sfopt_pivot_avg_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_pivot_avg_step)
 {
 	return step(fcinfo, SFOPT_OP_AVG);
 }
 
-Datum
-sfopt_pivot_min_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_pivot_min_step)
 {
 	return step(fcinfo, SFOPT_OP_MIN);
 }
 
-Datum
-sfopt_pivot_max_step(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_pivot_max_step)
 {
 	return step(fcinfo, SFOPT_OP_MAX);
 }
 
-Datum
-sfopt_pivot_combine(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_pivot_combine)
 {
 	State *state = get_state(fcinfo, 0);
 	const State *other = get_state(fcinfo, 1);
@@ -318,8 +305,7 @@ sfopt_pivot_combine(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(state);
 }
 
-Datum
-sfopt_pivot_final(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_pivot_final)
 {
 	State *state;
 	SfoptKernel *kernel;

@@ -15,6 +15,7 @@
 #include "utils/ruleutils.h"
 
 #include "group/node.h"
+#include "version.h"
 
 static List *
 input_targetlist(const SfoptNode *node)
@@ -341,6 +342,7 @@ sfopt_node_create(Size size, const SfoptNodeMethods *methods)
 {
 	SfoptNode *node = (SfoptNode *) newNode(size, T_CustomScanState);
 
+	sfopt_check_worker();
 	node->css.methods = &exec_methods;
 	node->methods = methods;
 	return (Node *) node;

@@ -9,8 +9,7 @@
 
 #include "statement.h"
 #include "settings.h"
-
-PG_FUNCTION_INFO_V1(sfopt_advise);
+#include "version.h"
 
 static void
 add_row(ReturnSetInfo *result, const SfoptFinding *finding)
@@ -46,8 +45,7 @@ is_outdone(const SfoptFinding *finding, List *findings)
 	return false;
 }
 
-Datum
-sfopt_advise(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_advise)
 {
 	const char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	List *findings;

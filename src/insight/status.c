@@ -12,6 +12,7 @@
 #include "utils/varlena.h"
 
 #include "settings.h"
+#include "version.h"
 
 PG_FUNCTION_INFO_V1(sfopt_status);
 PG_FUNCTION_INFO_V1(sfopt_advise_preloading);
@@ -59,14 +60,19 @@ add_row(ReturnSetInfo *result, const char *name, const char *value, const char *
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+/* It runs under the definitions of any version, so its three columns can never change. */
 Datum
 sfopt_status(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	const char *setting = preloading_setting();
+	const char *installed = sfopt_installed_version();
 
 	InitMaterializedSRF(fcinfo, 0);
 	add_row(result, "version", SFOPT_VERSION, "The version of the loaded library.");
+	add_row(result, "installed_version", installed != NULL ? installed : "none",
+			sfopt_is_usable() ? "The version of the SQL definitions in this database." :
+								"The SQL definitions are not those of the library, so sfopt does nothing.  " SFOPT_VERSION_REMEDY);
 	add_row(result, "preloaded", setting != NULL ? "on" : "off",
 			setting != NULL ? psprintf("New sessions load sfopt through %s.", setting) :
 							  "New sessions gain nothing until sfopt is in shared_preload_libraries or session_preload_libraries.");

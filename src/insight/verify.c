@@ -30,8 +30,7 @@
 #include "direct/direct.h"
 #include "statement.h"
 #include "kernel/stock.h"
-
-PG_FUNCTION_INFO_V1(sfopt_verify);
+#include "version.h"
 
 #define MAX_SHOWN_ROWS 20
 
@@ -254,8 +253,7 @@ report(FunctionCallInfo fcinfo, Query *query, const Answer *stock, const Answer 
 }
 
 /* sfopt goes first, so that a cold cache never flatters it. */
-Datum
-sfopt_verify(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_verify)
 {
 	const char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	Query *query = sfopt_analyze_statement(sql, false);

@@ -31,8 +31,7 @@
 
 #include "materialize/capture.h"
 #include "materialize/log.h"
-
-PG_FUNCTION_INFO_V1(sfopt_capture_is_whole);
+#include "version.h"
 
 #define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
 
@@ -329,8 +328,7 @@ sfopt_remember_capture(const SfoptStep *step, const SfoptDefinition *definition,
 }
 
 /* Are the triggers as they were at the last refresh, and on every partition? */
-Datum
-sfopt_capture_is_whole(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_capture_is_whole)
 {
 	PG_RETURN_BOOL(!RecoveryInProgress() &&
 				   sfopt_execute_on_catalog("WITH followed (rel) AS (SELECT (unnest($2) >> 32 & 4294967295)::oid) "

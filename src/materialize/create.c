@@ -30,8 +30,8 @@
 #include "materialize/relations.h"
 #include "scheduler/scheduler.h"
 #include "statement.h"
+#include "version.h"
 
-PG_FUNCTION_INFO_V1(sfopt_materialize);
 PG_FUNCTION_INFO_V1(sfopt_forget_dropped);
 
 /* Those that can change the result of a query. */
@@ -239,8 +239,7 @@ tidy_definition(const Request *request)
 		sfopt_rename_relation(request->definition, name);
 }
 
-Datum
-sfopt_materialize(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_materialize)
 {
 	Request request;
 	SfoptIdentity caller;

@@ -26,9 +26,9 @@
 #include "utils/memutils.h"
 
 #include "materialize/log.h"
+#include "version.h"
 
 PG_FUNCTION_INFO_V1(sfopt_capture_change);
-PG_FUNCTION_INFO_V1(sfopt_has_changes);
 
 /* So that a row of the log needs no TOAST. */
 #define PACK_SIZE (BLCKSZ - 256)
@@ -239,11 +239,20 @@ sfopt_capture_change(PG_FUNCTION_ARGS)
 	if (!TRIGGER_FIRED_BY_TRUNCATE(event->tg_event) && (TRIGGER_FIRED_FOR_ROW(event->tg_event) != 0) != IsLogicalWorker())
 		return PointerGetDatum(NULL);
 
+	/* The lock waits for an update that changes the log.  The next refresh rebuilds after a gap. */
 	arguments = event->tg_trigger->tgargs;
+	packer.log = table_open(sfopt_catalog_relation("change"), RowExclusiveLock);
+	if (!sfopt_is_usable())
+	{
+		sfopt_execute_on_catalog("INSERT INTO sfopt.change (id, source, kind, layout, rows) VALUES ($1, 0, 'g', 0, '')",
+								 list_make1(sfopt_int_argument(pg_strtoint32(arguments[SFOPT_TRIGGER_STEP]))));
+		table_close(packer.log, NoLock);
+		return PointerGetDatum(NULL);
+	}
+
 	for (int i = SFOPT_TRIGGER_COLUMNS; i < event->tg_trigger->tgnargs; i++)
 		packer.columns = lappend_int(packer.columns, pg_strtoint32(arguments[i]));
 	packer.descriptor = describe_columns(event->tg_relation, packer.columns);
-	packer.log = table_open(sfopt_catalog_relation("change"), RowExclusiveLock);
 	packer.memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt change pack", 4 * BLCKSZ, ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
 	packer.fields[LOG_STEP] = Int32GetDatum(pg_strtoint32(arguments[SFOPT_TRIGGER_STEP]));
 	packer.fields[LOG_SOURCE] = ObjectIdGetDatum(atooid(arguments[SFOPT_TRIGGER_SOURCE]));
@@ -360,8 +369,7 @@ sfopt_consume_log(int32 step, SfoptDefinition *definition, SfoptWorkspace *works
 	return state;
 }
 
-Datum
-sfopt_has_changes(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_has_changes)
 {
 	SfoptRows rows = RecoveryInProgress() ?
 						 (SfoptRows){0} :

@@ -1,3 +1,6 @@
+-- The two trigger functions run under the definitions of any version.  So an update keeps the columns of change, each
+-- column named id, target or definition, and the first argument of a capture trigger; a new column needs a default.
+
 -- A virtual step is its own definition.
 CREATE TABLE materialization (
   id serial PRIMARY KEY,

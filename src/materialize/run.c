@@ -25,8 +25,8 @@
 #include "materialize/materialize.h"
 #include "materialize/refresh.h"
 #include "scheduler/scheduler.h"
+#include "version.h"
 
-PG_FUNCTION_INFO_V1(sfopt_refresh);
 PGDLLEXPORT void sfopt_refresh_worker_main(Datum handle);
 
 /* What a worker gets. */
@@ -207,6 +207,7 @@ start_worker(Job *job)
 static void
 refresh_in_worker(void *assignment)
 {
+	sfopt_check_worker();
 	sfopt_worker_set_user(((Assignment *) assignment)->user);
 	sfopt_refresh_unit((SfoptUnit *) ((Assignment *) assignment)->unit, true);
 }
@@ -382,8 +383,7 @@ choose_steps(text *name)
 	return sfopt_with_upstream(name != NULL ? list_make1(step) : steps, true);
 }
 
-Datum
-sfopt_refresh(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_refresh)
 {
 	bool can_commit = !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
 	Run run;

@@ -13,6 +13,7 @@
 #include "planner/plan.h"
 #include "rewrite/rewrite.h"
 #include "settings.h"
+#include "version.h"
 #include "zonemap/zonemap.h"
 
 static planner_hook_type previous_planner;
@@ -45,7 +46,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	PlannedStmt *statement;
 
 	sfopt_findings = outer_planning ? NULL : outer_findings; /* what a function plans is not the caller's to see */
-	planning = sfopt_enabled;
+	planning = sfopt_enabled && sfopt_is_usable();
 	sfopt_cursor_may_scroll = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) && !(options & CURSOR_OPT_NO_SCROLL);
 	PG_TRY();
 	{

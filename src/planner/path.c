@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "commands/extension.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -93,8 +92,6 @@ sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 		return sfopt_decline("the input is empty or parameterized", NULL);
 	if (!sfopt_force && stock_cost - (scans_heap ? 0 : path->total_cost) < STARTUP_OPERATORS * cpu_operator_cost)
 		return sfopt_decline("the input is too small to gain", "If it is not small, ANALYZE its tables.");
-	if (!OidIsValid(get_extension_oid("sfopt", true)))
-		return sfopt_decline("the extension is not created in this database", "CREATE EXTENSION sfopt.");
 	return NULL;
 }
 

@@ -108,8 +108,6 @@ sfopt_accept_rewrite(SfoptRewriting *rewriting, const Query *query, const char *
 		reason = sfopt_decline("sfopt.enable_dedup is off", "SET sfopt.enable_dedup = on.");
 	else if (reason == NULL && query->commandType != CMD_SELECT)
 		reason = sfopt_decline("the pattern is in the clauses of a statement that changes rows", "Choose the rows in a subquery or a CTE.");
-	else if (reason == NULL && !sfopt_is_created())
-		reason = sfopt_decline("the extension is not created in this database", "CREATE EXTENSION sfopt.");
 	sfopt_note_rewrite(query, pattern, reason);
 	rewriting->changed |= reason == NULL;
 	return reason == NULL;

@@ -4,11 +4,10 @@
  *
  * Many spellings of one idea are turned into the one that a matcher knows.
  * Every statement comes through here, so a normalization starts with a test of
- * a flag or a list's length, and asks sfopt_is_created() only once it has a match.
+ * a flag or a list's length.
  */
 #include "postgres.h"
 
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
@@ -45,13 +44,6 @@ sfopt_visit_levels(Query *query, SfoptLevelVisitor visit, void *context)
 	if (query->hasSubLinks)
 		query_tree_walker(query, visit_sublinks, (&(Visit){visit, context}), QTW_IGNORE_RC_SUBQUERIES);
 	visit(query, context);
-}
-
-/* Does this database have the extension?  This reads a catalog. */
-bool
-sfopt_is_created(void)
-{
-	return OidIsValid(get_extension_oid("sfopt", true));
 }
 
 /* Each normalization that never makes a plan worse is called from here. */

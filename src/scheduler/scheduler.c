@@ -13,7 +13,6 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_database.h"
-#include "commands/extension.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -26,6 +25,7 @@
 #include "utils/timestamp.h"
 
 #include "scheduler/scheduler.h"
+#include "version.h"
 
 #define RESTART_SECONDS 10
 
@@ -177,7 +177,7 @@ list_objects(void *arg)
 	Visit *visit = arg;
 	bool isnull;
 
-	if (!OidIsValid(get_extension_oid("sfopt", true)) || XactReadOnly)
+	if (!sfopt_is_usable() || XactReadOnly)
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_execute(visit->task->objects, true, 0);

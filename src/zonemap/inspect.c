@@ -18,14 +18,12 @@
 #include "utils/memutils.h"
 
 #include "access.h"
+#include "version.h"
 #include "zonemap/bloom.h"
 #include "zonemap/insert.h"
 #include "zonemap/method.h"
 #include "zonemap/summarize.h"
 #include "zonemap/summary.h"
-
-PG_FUNCTION_INFO_V1(sfopt_zones);
-PG_FUNCTION_INFO_V1(sfopt_check_zonemap);
 
 /* The columns of sfopt.zones() that have an element for each column of the index. */
 typedef enum Detail
@@ -130,8 +128,7 @@ state_name(const SfoptZone *entry)
 	return (entry->flags & SFOPT_ZONE_BOUNDED) ? "bounded" : "open";
 }
 
-Datum
-sfopt_zones(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_zones)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Relation heap;
@@ -254,8 +251,7 @@ check_zone(Checker *checker, SfoptZoneReader *reader, BlockNumber nblocks, Buffe
 }
 
 /* Index expressions run as the table's owner, as they do in VACUUM, so the caller must not choose the search path. */
-Datum
-sfopt_check_zonemap(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_check_zonemap)
 {
 	Relation heap;
 	const SfoptZoneMap *map = open_for_caller(PG_GETARG_OID(0), &heap);

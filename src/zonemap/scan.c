@@ -22,6 +22,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "version.h"
 #include "zonemap/method.h"
 #include "zonemap/ordered.h"
 #include "zonemap/scan.h"
@@ -485,6 +486,7 @@ create_state(CustomScan *plan)
 {
 	ZoneScan *scan = (ZoneScan *) newNode(sizeof(ZoneScan), T_CustomScanState);
 
+	sfopt_check_worker();
 	scan->heap.css.methods = &exec_methods;
 	return (Node *) scan;
 }
