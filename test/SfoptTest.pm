@@ -7,7 +7,7 @@ use warnings FATAL => 'all';
 use Exporter 'import';
 use PostgreSQL::Test::Cluster;
 
-our @EXPORT_OK = qw(start_node nodes_of zone_states $LOG_TABLE $LATEST $PIVOT $WORKERS);
+our @EXPORT_OK = qw(start_node crash_process nodes_of zone_states $LOG_TABLE $LATEST $PIVOT $WORKERS);
 
 our $LOG_TABLE = q{
 	CREATE TABLE log AS SELECT n AS id, n % 5000 AS k, n % 7 AS code FROM generate_series(1, 20000) n;
@@ -30,6 +30,20 @@ sub start_node
 	$node->append_conf('postgresql.conf', join("\n", 'autovacuum = off', @settings));
 	$node->start;
 	return $node;
+}
+
+# Sends SIGKILL to the process that a query names, and waits until the server has gone down for it.
+sub crash_process
+{
+	my ($node, $query) = @_;
+	my $pid = $node->safe_psql('postgres', $query);
+
+	# The WAL of the work in progress must be on disk, for recovery to replay.
+	$node->safe_psql('postgres', 'SELECT txid_current(), pg_switch_wal()');
+	die "could not kill process \"$pid\"" unless $pid =~ /^[1-9]\d*$/ && kill 'KILL', $pid;
+	$node->wait_for_log(qr/\(PID $pid\) was terminated by signal 9.*database system is shut down/s);
+	$node->stop('fast', fail_ok => 1);
+	return;
 }
 
 # The Sfopt nodes that run a query in a new session, after the optional commands.

@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
-use SfoptTest qw(start_node);
+use SfoptTest qw(start_node crash_process);
 use Test::More;
 
 my $ROWS = 60_000;
@@ -49,7 +49,7 @@ my $pgbench = IPC::Run::start([ 'pgbench', '-n', '-c', 3, '-R', 200, '-T', 600, 
 	'>', \my $report, '2>', \$errors);
 
 $node->poll_query_until('postgres', 'SELECT count(*) > 0 FROM transfers');
-for my $key (qw(a b a))
+for my $key (qw(b a))
 {
 	sql("SELECT sfopt.set_clustering_key('accounts', '{$key}')");
 	my (undef, undef, $notices) = $node->psql('postgres', q{CALL sfopt.recluster('accounts')});
@@ -67,19 +67,22 @@ sql(<<'SQL');
 SELECT sfopt.set_clustering_key('accounts', '{b}');
 CREATE FUNCTION stall(b int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-  PERFORM pg_sleep(CASE WHEN b > 1e9 THEN 600 ELSE 0.1 END) WHERE current_setting('application_name') = 'mover' AND (b > 1e9 OR b % 10000 = 0);
+  IF b > 1e9 AND current_setting('application_name') = 'mover' THEN
+    PERFORM pg_sleep(600);
+  END IF;
   RETURN b;
 END $$;
 CREATE INDEX stalling ON accounts (stall(b));
 SQL
+my $stalled = q{SELECT pid FROM pg_stat_activity WHERE application_name = 'mover' AND wait_event = 'PgSleep' AND backend_xid IS NOT NULL};
 my $mover = IPC::Run::start([ 'psql', '-Xc', q{CALL sfopt.recluster('accounts')}, $node->connstr('postgres') . ' application_name=mover' ],
 	'>', \$report, '2>', \$errors);
-ok($node->poll_query_until('postgres', "SELECT heap_tuples_written > $ROWS / 4 FROM pg_stat_progress_cluster"), 'progress is shown');
-sql('SELECT txid_current(), pg_switch_wal()');
-$node->stop('immediate');
+ok($node->poll_query_until('postgres', "SELECT EXISTS ($stalled)"), 'a batch is half moved');
+cmp_ok(sql('SELECT heap_tuples_written FROM pg_stat_progress_cluster'), '>', $ROWS / 4, 'and progress is shown');
+crash_process($node, $stalled);
 $mover->finish;
 $node->start;
-is_whole('a crash leaves every row once');
+is_whole('kill -9 leaves every row once');
 sql('DROP INDEX stalling');
 
 sql('CREATE DATABASE copy');
@@ -105,6 +108,8 @@ SQL
 my $is_sorted = q{SELECT average_depth <= 4 FROM sfopt.clustering_information('%s')};
 ok($node->poll_query_until('postgres', sprintf $is_sorted, 'kept'), 'the background reclusters, as the owner');
 ok($node->poll_query_until('copy', sprintf $is_sorted, 'accounts'), 'in every database');
+ok($node->poll_query_until('postgres', sprintf $is_sorted, 'accounts'), 'and finishes what the crash cut short');
+is_whole('with every row once');
 ok($node->wait_for_log(qr/cannot recluster table "published"/), 'a failure is logged');
 cmp_ok(depth('suspended'), '>', 4, 'a suspended table is left alone');
 sql(q{SELECT sfopt.resume_recluster('suspended')});

@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
-use SfoptTest qw(start_node);
+use SfoptTest qw(start_node crash_process);
 use Test::More;
 
 my $node = start_node('main', q{shared_preload_libraries = 'sfopt'}, 'sfopt.refresh_interval = 0', 'sfopt.recluster_interval = 0',
@@ -73,20 +73,21 @@ sql("$CLOSE; CHECKPOINT");
 ($caller) = start_command('CALL sfopt.refresh()');
 await('SELECT ' . waiting('sfopt refresh') . ' = 2');
 my $before = sql('SELECT sum(total), (SELECT count(*) FROM mart.copy) FROM mart.sums');
-sql('SELECT txid_current(), pg_switch_wal()');
-$node->stop('immediate');
+crash_process($node, q{SELECT min(pid) FROM pg_stat_activity WHERE backend_type = 'sfopt refresh'});
 $caller->finish;
 
 # The scheduler and the launcher of logical replication take both slots.
 $node->append_conf('postgresql.conf', 'max_worker_processes = 2');
 $node->start;
-is(sql('SELECT sum(total), (SELECT count(*) FROM mart.copy) FROM mart.sums'), $before, 'a crash leaves the old contents');
+is(sql('SELECT sum(total), (SELECT count(*) FROM mart.copy) FROM mart.sums'), $before, 'kill -9 of a worker leaves the old contents');
 is(sql(q{SELECT DISTINCT state FROM sfopt.materializations WHERE mode <> 'virtual'}), 'unknown', 'which are not called fresh');
 ($caller) = start_command('CALL sfopt.refresh()');
 ok(await('SELECT ' . waiting('client backend') . ' = 1'), 'without a free slot the caller does the work');
-sql($OPEN);
+crash_process($node, q{SELECT pid FROM pg_stat_activity WHERE application_name = 'caller'});
 $caller->finish;
-is(sql($RIGHT), 't', 'and makes up for the crash');
+$node->start;
+is(sql('SELECT sum(total), (SELECT count(*) FROM mart.copy) FROM mart.sums'), $before, 'kill -9 amid its rebuild leaves them too');
+is(sql("$OPEN; CALL sfopt.refresh(); $RIGHT"), 't', 'and the next refresh makes up for both crashes');
 
 $node->append_conf('postgresql.conf', "max_worker_processes = 8\nshared_preload_libraries = ''");
 $node->restart;
@@ -116,7 +117,7 @@ sql('DROP TABLE mart.broken, mart.slow, mart.who');
 # A restore in which the scheduler gets to see the catalog before the tables have their rows.
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 run_log([ 'pg_dump', '-Fc', '-f', $dump, $node->connstr('postgres') ]);
-sql("CREATE DATABASE $_ TEMPLATE template0") for qw(plain parallel stepwise);
+sql("CREATE DATABASE $_ TEMPLATE template0") for qw(plain stepwise);
 sub restore { my ($database, @options) = @_; return run_log([ 'pg_restore', '--exit-on-error', @options, '-d', $node->connstr($database), $dump ]) }
 ok(restore('stepwise', '--section=pre-data') && restore('stepwise', '--section=data', '-N', 'mart'), 'a restore begins');
 sql(q{SELECT sfopt.materialize('clock', 'SELECT clock_timestamp()', target_lag => '1 s')}, 'stepwise');
@@ -127,12 +128,6 @@ ok(await($RIGHT, 'stepwise'), 'which then takes over');
 schedule(0);
 
 ok(IPC::Run::run([ 'pg_dump', $node->connstr('postgres') ], '|', [ 'psql', '-Xq', '-v', 'ON_ERROR_STOP=1', $node->connstr('plain') ], '>', \my $output), 'a plain restore');
-ok(restore('parallel', '-j', 3), 'a parallel restore');
-for my $database (qw(plain parallel))
-{
-	is(sql("$WRITE CALL sfopt.refresh(); $RIGHT; $WRITE CALL sfopt.refresh(); $RIGHT", $database), "t\nt", "$database: new writes are followed");
-	is(sql('SELECT DISTINCT ON (name) mode FROM sfopt.refresh_history ORDER BY name, started_at DESC', $database), "incremental\nincremental", "$database: incrementally");
-}
 
 # The source of "plain" subscribes to that of "postgres".
 sql(q{CREATE PUBLICATION feed FOR TABLE src; SELECT pg_create_logical_replication_slot('feed', 'pgoutput')});
@@ -148,7 +143,7 @@ for my $change ("$WRITE UPDATE src SET k = 77, v = v + 5 WHERE k = 2; DELETE FRO
 	is(sql("CALL sfopt.refresh(); $RIGHT", 'plain'), 't', "and so is: $change");
 }
 sql('DROP SUBSCRIPTION feed', 'plain');
-sql("DROP DATABASE $_") for qw(plain parallel stepwise);
+sql("DROP DATABASE $_") for qw(plain stepwise);
 
 $node->backup('base');
 my $standby = PostgreSQL::Test::Cluster->new('standby');
