@@ -11,10 +11,11 @@ PG_CPPFLAGS = -Isrc -DSFOPT_VERSION='"$(EXTVERSION)"'
 # Each feature keeps its SQL definitions in its own folder.
 SQL_PARTS = src/sfopt.sql $(sort $(wildcard src/*/*.sql))
 DATA_built = sfopt--$(EXTVERSION).sql
+DATA = $(wildcard updates/sfopt--*--*.sql)
 
 # Every test file runs; "setup" creates the extension, so it goes first.
 REGRESS_NAMES = $(basename $(notdir $(sort $(wildcard sql/*.sql))))
-REGRESS = setup $(filter-out setup,$(REGRESS_NAMES))
+REGRESS = setup $(filter-out setup $(REGRESS_SKIPPED),$(REGRESS_NAMES))
 REGRESS_OPTS = --encoding=UTF8
 ISOLATION = $(basename $(notdir $(sort $(wildcard test/isolation/specs/*.spec))))
 ISOLATION_OPTS = --encoding=UTF8 --inputdir=test/isolation --load-extension=sfopt
@@ -25,6 +26,17 @@ ifeq ($(wildcard $(PGXS)),)
 $(error PGXS not found; install PostgreSQL's server development files or set PG_CONFIG)
 endif
 include $(PGXS)
+
+# Without ICU a server lacks the collations of sql/setup.sql and of the corpus.
+ifeq ($(with_icu),no)
+ICU_TESTS := $(basename $(notdir $(shell grep -lE 'english|case_blind|(fixture|differential)\.sql' sql/*.sql)))
+REGRESS_SKIPPED = $(filter-out setup,$(filter $(ICU_TESTS),$(REGRESS_NAMES)))
+
+.PHONY: name-skipped
+installcheck: name-skipped
+name-skipped:
+	@$(if $(REGRESS_SKIPPED),echo '*** SKIPPED as the server has no ICU: $(REGRESS_SKIPPED)' >&2)
+endif
 
 $(OBJS): $(OBJ_DEPENDS)
 

@@ -51,6 +51,13 @@ my $definition = q{SELECT pg_get_indexdef('i'::regclass), sfopt.check_zonemap('i
 is($node->safe_psql('restored', $definition), sql($definition), 'the restored index has the same options');
 is(ask(q{SELECT a FROM t WHERE lower(b) = 'b77'}, 'restored'), '77 skipping', 'and prunes');
 
+if (sql(q{SELECT count(*) FROM pg_collation WHERE collprovider = 'i' AND collname <> 'unicode'}) == 0)
+{
+	diag('*** SKIPPED the change of a collation, as the server has no ICU');
+	done_testing();
+	exit;
+}
+
 # Swedish has another version than English, and sorts a with a ring after z.
 sql(q{CREATE DATABASE words ENCODING 'UTF8' TEMPLATE template0});
 $node->safe_psql('words', q{
