@@ -46,16 +46,15 @@ sfopt_parse_statement(const char *sql)
 	return linitial(statements);
 }
 
-/* The one query that a statement comes to.  Of CREATE TABLE AS and DECLARE, that is the one inside. */
+/* A statement as written, before views and rules apply.  Of CREATE TABLE AS and DECLARE, it is the query inside. */
 Query *
-sfopt_analyze_statement(const char *sql, bool allows_parameters)
+sfopt_read_statement(const char *sql, bool allows_parameters)
 {
 	ErrorContextCallback context = {error_context_stack, point_into_text, unconstify(char *, sql)};
 	RawStmt *statement = sfopt_parse_statement(sql);
 	Oid *types = NULL;
 	int ntypes = 0;
 	Query *query = NULL;
-	List *queries;
 
 	error_context_stack = &context;
 	query = allows_parameters ? parse_analyze_varparams(statement, sql, &types, &ntypes, NULL) :
@@ -67,7 +66,15 @@ sfopt_analyze_statement(const char *sql, bool allows_parameters)
 	if (query == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a statement of kind %s has no plan", CreateCommandName(statement->stmt)));
-	queries = QueryRewrite(query);
+	return query;
+}
+
+/* The one query that a statement comes to. */
+Query *
+sfopt_analyze_statement(const char *sql, bool allows_parameters)
+{
+	List *queries = QueryRewrite(sfopt_read_statement(sql, allows_parameters));
+
 	if (list_length(queries) != 1 || linitial_node(Query, queries)->commandType == CMD_UTILITY)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("rules turn the statement into something other than one query"));
 	return linitial(queries);
@@ -140,4 +147,27 @@ sfopt_text_array(List *strings)
 	foreach(cell, strings)
 		accumArrayResult(array, CStringGetTextDatum(strVal(lfirst(cell))), false, TEXTOID, CurrentMemoryContext);
 	return makeArrayResult(array, CurrentMemoryContext);
+}
+
+NullableDatum
+sfopt_nullable_text(const char *text)
+{
+	return (NullableDatum){text != NULL ? CStringGetTextDatum(text) : 0, text == NULL};
+}
+
+/* Adds a row to the result of a function that has called InitMaterializedSRF(). */
+void
+sfopt_return_row(ReturnSetInfo *result, const NullableDatum *columns, int count)
+{
+	Datum values[FUNC_MAX_ARGS];
+	bool nulls[FUNC_MAX_ARGS];
+
+	if (count != result->setDesc->natts)
+		elog(ERROR, "the function is declared with %d columns, and the library has %d", result->setDesc->natts, count);
+	for (int i = 0; i < count; i++)
+	{
+		values[i] = columns[i].value;
+		nulls[i] = columns[i].isnull;
+	}
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }

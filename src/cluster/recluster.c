@@ -33,6 +33,9 @@
 #include "cluster/move.h"
 #include "scheduler/scheduler.h"
 #include "version.h"
+#include "subtransaction.h"
+
+PG_FUNCTION_INFO_V1(sfopt_recluster);
 
 /* Later rounds gather the rows that writers changed during the first. */
 #define MAX_ROUNDS 3
@@ -79,36 +82,25 @@ set_for_step(const char *name, const char *value)
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
+static void
+wait_for_writers(void *table)
+{
+	set_for_step("lock_timeout", LOCK_TIMEOUT);
+	LockRelationOid(*(Oid *) table, ExclusiveLock);
+	CHECK_FOR_INTERRUPTS();
+}
+
 static bool
 try_to_lock_out_writers(Oid table)
 {
-	MemoryContext memory = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool locked = ConditionalLockRelationOid(table, ExclusiveLock);
+	ErrorData *error = ConditionalLockRelationOid(table, ExclusiveLock) ? NULL : sfopt_attempt(wait_for_writers, &table, SFOPT_KEEP);
 
-	if (locked)
+	if (error == NULL)
 		return true;
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		set_for_step("lock_timeout", LOCK_TIMEOUT);
-		LockRelationOid(table, ExclusiveLock);
-		CHECK_FOR_INTERRUPTS();
-		ReleaseCurrentSubTransaction();
-		locked = true;
-	}
-	PG_CATCH();
-	{
-		if (geterrcode() != ERRCODE_LOCK_NOT_AVAILABLE)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(memory);
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(memory);
-	CurrentResourceOwner = owner;
-	return locked;
+	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		ReThrowError(error);
+	FreeErrorData(error);
+	return false;
 }
 
 /* Waiting for the weaker lock first makes autovacuum yield, and holds up no writer.  Only the background gives up. */

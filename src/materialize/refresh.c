@@ -32,6 +32,7 @@
 #include "materialize/target.h"
 #include "scheduler/scheduler.h"
 #include "statement.h"
+#include "subtransaction.h"
 
 /* Beyond this share of a source's rows, and this number, a rebuild is cheaper than finding what they affect. */
 #define MAX_CHANGED_SHARE 0.3
@@ -53,6 +54,12 @@ typedef struct Refresh
 
 typedef void (*Action)(Refresh *refresh);
 
+typedef struct Attempt
+{
+	Refresh *refresh;
+	Action action;
+} Attempt;
+
 static void
 set_text(char *field, const char *text)
 {
@@ -61,8 +68,9 @@ set_text(char *field, const char *text)
 }
 
 static void
-run_as_owner(Refresh *refresh, Action action)
+run_as_owner(void *arg)
 {
+	Refresh *refresh = ((Attempt *) arg)->refresh;
 	const SfoptStep *step = refresh->step;
 	SfoptIdentity caller;
 
@@ -71,7 +79,7 @@ run_as_owner(Refresh *refresh, Action action)
 	ProcessGUCArray(DatumGetArrayTypeP(step->settings), PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE);
 	sfopt_set_for_now("row_security", "on");
 	PushActiveSnapshot(refresh->snapshot != NULL ? refresh->snapshot : GetTransactionSnapshot());
-	action(refresh);
+	((Attempt *) arg)->action(refresh);
 	PopActiveSnapshot();
 	sfopt_resume(caller);
 }
@@ -80,28 +88,9 @@ run_as_owner(Refresh *refresh, Action action)
 static ErrorData *
 attempt(Refresh *refresh, Action action)
 {
-	MemoryContext memory = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *error = sfopt_attempt(run_as_owner, &(Attempt){refresh, action}, SFOPT_KEEP);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(memory);
-	PG_TRY();
-	{
-		run_as_owner(refresh, action);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(memory);
-	CurrentResourceOwner = owner;
-	if (error != NULL && (error->sqlerrcode == ERRCODE_QUERY_CANCELED || error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE))
+	if (error != NULL && error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
 		ReThrowError(error);
 	return error;
 }

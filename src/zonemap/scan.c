@@ -421,13 +421,22 @@ initialize_shared(CustomScanState *node, ParallelContext *context, void *shared)
 		pg_atomic_init_u64(&((SharedScan *) shared)->fates[fate], 0);
 }
 
-/* Workers hand their counts to the leader, as the shared memory is about to go away. */
+/*
+ * Workers hand their counts to the leader, as the shared memory is about to go
+ * away.  A scan that each worker does whole has none, and uses two counters of
+ * the instrumentation that EXPLAIN ignores for a custom scan.
+ */
 static void
 detach_shared(CustomScanState *node)
 {
 	ZoneScan *scan = (ZoneScan *) node;
 	SharedScan *shared = (SharedScan *) scan->heap.shared;
 
+	if (IsParallelWorker() && !node->ss.ps.plan->parallel_aware && node->ss.ps.instrument != NULL)
+	{
+		node->ss.ps.instrument->ntuples2 = (double) scan->fates[SFOPT_ZONES_TOTAL];
+		node->ss.ps.instrument->nfiltered2 = (double) scan->fates[SFOPT_ZONES_SCANNED];
+	}
 	for (int fate = 0; shared != NULL && fate < SFOPT_ZONE_FATES; fate++)
 	{
 		if (IsParallelWorker())
@@ -436,6 +445,18 @@ detach_shared(CustomScanState *node)
 			scan->fates[fate] += (int64) pg_atomic_read_u64(&shared->fates[fate]);
 	}
 	scan->heap.shared = NULL;
+}
+
+/* Sets a count for each SfoptZoneFate, over all loops and workers. */
+void
+sfopt_zone_scan_fates(const PlanState *node, int64 *fates)
+{
+	memcpy(fates, ((const ZoneScan *) node)->fates, SFOPT_ZONE_FATES * sizeof(int64));
+	if (node->worker_instrument == NULL)
+		return;
+	fates[SFOPT_ZONES_TOTAL] += (int64) node->instrument->ntuples2;
+	fates[SFOPT_ZONES_SCANNED] += (int64) node->instrument->nfiltered2;
+	fates[SFOPT_ZONES_PRUNED] += (int64) (node->instrument->ntuples2 - node->instrument->nfiltered2);
 }
 
 static char *
@@ -454,6 +475,7 @@ explain(CustomScanState *node, List *ancestors, ExplainState *es)
 	ZoneScan *scan = (ZoneScan *) node;
 	List *context = set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors);
 	List *join_keys = NIL;
+	int64 fates[SFOPT_ZONE_FATES];
 
 	ExplainPropertyText("Zone Map", RelationGetRelationName(scan->index), es);
 	for (int i = 0; i < list_length(node->custom_ps); i++)
@@ -463,8 +485,9 @@ explain(CustomScanState *node, List *ancestors, ExplainState *es)
 		ExplainPropertyList("Join Key", join_keys, es);
 	if (scan->order.key != NULL)
 		ExplainPropertyText("Order By", describe_order(&scan->order, context, es), es);
+	sfopt_zone_scan_fates(&node->ss.ps, fates);
 	for (int fate = 0; es->analyze && fate < SFOPT_ZONE_FATES; fate++)
-		ExplainPropertyInteger(labels[fate], NULL, scan->fates[fate], es);
+		ExplainPropertyInteger(labels[fate], NULL, fates[fate], es);
 }
 
 static const CustomExecMethods exec_methods = {

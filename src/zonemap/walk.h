@@ -9,16 +9,6 @@
 
 #include "zonemap/answers.h"
 
-/* What has become of the zones of a scan. */
-typedef enum SfoptZoneFate
-{
-	SFOPT_ZONES_TOTAL,
-	SFOPT_ZONES_PRUNED,
-	SFOPT_ZONES_SCANNED,
-	SFOPT_ZONES_ANSWERED,
-	SFOPT_ZONE_FATES
-} SfoptZoneFate;
-
 typedef struct SfoptZoneWalk SfoptZoneWalk;
 
 extern SfoptZoneWalk *sfopt_walk_begin(SfoptPredicate *predicate, Relation heap, SfoptInquiry *inquiry, int64 *fates);

@@ -49,6 +49,16 @@ typedef struct SfoptZoneBounds
 	NullableDatum *high;
 } SfoptZoneBounds;
 
+/* What has become of the zones of a scan. */
+typedef enum SfoptZoneFate
+{
+	SFOPT_ZONES_TOTAL,
+	SFOPT_ZONES_PRUNED,
+	SFOPT_ZONES_SCANNED,
+	SFOPT_ZONES_ANSWERED,
+	SFOPT_ZONE_FATES
+} SfoptZoneFate;
+
 extern void sfopt_zonemap_init(void);
 
 /* bounds.c */
@@ -67,6 +77,7 @@ extern Path *sfopt_answering_path(PlannerInfo *root, Path *path, List *questions
 
 /* scan.c */
 extern bool sfopt_is_zone_plan(const Plan *plan);
+extern void sfopt_zone_scan_fates(const PlanState *node, int64 *fates);
 extern void sfopt_zone_scan_ask(SfoptHeapScan *heap, List *questions, SfoptAnswerReceiver receive, void *arg);
 
 #endif
