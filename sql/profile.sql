@@ -18,7 +18,7 @@ CALL outlive_snapshots();
 VACUUM ANALYZE readings, sensors, zoned_readings, split_readings;
 
 -- A profile as a tree, without what depends on the machine.  "n scans" is that many times the size of the
--- relation.  A few pages of catalogs do not count.
+-- relation.  A few pages of catalogs do not count, but a new worker reads many for sfopt's other nodes.
 CREATE FUNCTION tree(query text, mode text DEFAULT 'stock') RETURNS SETOF text LANGUAGE plpgsql AS $$
 DECLARE
   node record;
@@ -36,7 +36,8 @@ BEGIN
       concat_ws(' ', node.operator, node.relation),
       node.input_rows || ' -> ' || coalesce(node.output_rows::text, '?'),
       CASE WHEN node.loops <> 1 AND mode NOT LIKE '%parallel' THEN node.loops || ' loops' END,
-      CASE WHEN node.bytes_scanned > 40 * 8192 THEN coalesce(round(node.scans) || ' scans', 'reads') END,
+      CASE WHEN mode LIKE '%parallel' AND node.operator IN ('SfoptZoneScan', 'SfoptAggregate') THEN NULL
+           WHEN node.bytes_scanned > 40 * 8192 THEN coalesce(round(node.scans) || ' scans', 'reads') END,
       CASE WHEN node.bytes_spilled > 0 THEN 'spills' END,
       node.partitions_scanned || ' of ' || node.partitions_total || ' zones');
   END LOOP;
@@ -86,7 +87,9 @@ ROLLBACK;
 
 -- A spill is that of the node that wrote it.
 SET work_mem = '64kB';
-SELECT tree('SELECT * FROM (SELECT note, count(*) FROM readings GROUP BY note OFFSET 0) s LIMIT 50000');
+SET enable_sort = off;
+SELECT tree('SELECT note, count(*) FROM readings GROUP BY note LIMIT 50000');
+RESET enable_sort;
 SELECT tree('SELECT * FROM readings ORDER BY note');
 SELECT tree('SELECT FROM readings a JOIN readings b USING (note)');
 SELECT tree('WITH r AS MATERIALIZED (TABLE readings) SELECT max(note) FROM r');
@@ -104,7 +107,8 @@ SELECT tree('SELECT (SELECT note FROM zoned_readings WHERE id = n * 3000) FROM g
 SELECT tree('SELECT * FROM readings WHERE level < 500', 'stock parallel');
 SELECT tree('SELECT note, count(*) FROM readings GROUP BY note', 'small parallel');
 SELECT tree('SELECT * FROM zoned_readings WHERE id > 10000 AND level < 500', 'parallel');
-SELECT tree('SELECT (SELECT count(*) FROM readings WHERE level < 500 AND id > n) FROM generate_series(1, 2) n', 'stock parallel');
+SELECT tree('SELECT id FROM readings WHERE level = ANY (ARRAY(SELECT level FROM readings WHERE id < 3))', 'stock parallel');
+SELECT tree('SELECT id FROM readings WHERE sensor NOT IN (SELECT sensor FROM sensors WHERE site > 0)', 'stock parallel');
 BEGIN;
 SET LOCAL enable_hashjoin = off;
 SET LOCAL enable_mergejoin = off;
