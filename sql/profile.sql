@@ -100,7 +100,7 @@ RESET work_mem;
 SELECT tree('SELECT note, count(*) FROM readings WHERE id > 100 GROUP BY note', 'small');
 SELECT tree('SELECT DISTINCT ON (id / 2) * FROM readings ORDER BY id / 2, level', 'forced');
 SELECT tree('SELECT * FROM zoned_readings WHERE id BETWEEN 5000 AND 6000', 'forced');
-SELECT tree('SELECT count(*) FROM zoned_readings WHERE id > 1000', 'forced');
+SELECT tree('SELECT count(*) FROM zoned_readings WHERE id BETWEEN 1000 AND 15000', 'forced');
 SELECT tree('SELECT (SELECT note FROM zoned_readings WHERE id = n * 3000) FROM generate_series(1, 3) n', 'forced');
 
 -- Workers' rows, pages, spills and zones count, and a Gather has none of them.
@@ -108,8 +108,10 @@ SELECT tree('SELECT * FROM readings WHERE level < 500', 'stock parallel');
 SELECT tree('SELECT note, count(*) FROM readings GROUP BY note', 'small parallel');
 SELECT tree('SELECT * FROM zoned_readings WHERE id > 10000 AND level < 500', 'parallel');
 SELECT tree('SELECT id FROM readings WHERE level = ANY (ARRAY(SELECT level FROM readings WHERE id < 3))', 'stock parallel');
-SELECT tree('SELECT id FROM readings WHERE sensor NOT IN (SELECT sensor FROM sensors WHERE site > 0)', 'stock parallel');
 BEGIN;
+CALL set_mode('stock parallel');
+SELECT operator, relation, bytes_scanned / pg_relation_size('readings') AS scans, loops > 0 AND input_rows IN (100 * loops, 20000)
+FROM sfopt.profile('SELECT id FROM readings WHERE sensor NOT IN (SELECT sensor FROM sensors WHERE site > 0)') WHERE parent_id > 0;
 SET LOCAL enable_hashjoin = off;
 SET LOCAL enable_mergejoin = off;
 SELECT tree('SELECT z.note FROM readings r JOIN zoned_readings z ON z.id = r.id + 1 WHERE r.id % 4000 = 1', 'parallel');

@@ -32,10 +32,8 @@
 #include "cluster/depth.h"
 #include "cluster/move.h"
 #include "scheduler/scheduler.h"
-#include "version.h"
 #include "subtransaction.h"
-
-PG_FUNCTION_INFO_V1(sfopt_recluster);
+#include "version.h"
 
 /* Later rounds gather the rows that writers changed during the first. */
 #define MAX_ROUNDS 3

@@ -22,8 +22,7 @@
 #include "insight/subplans.h"
 #include "statement.h"
 #include "subtransaction.h"
-
-PG_FUNCTION_INFO_V1(sfopt_profile);
+#include "version.h"
 
 #define INSTRUMENTS (INSTRUMENT_TIMER | INSTRUMENT_BUFFERS)
 
@@ -31,7 +30,7 @@ PG_FUNCTION_INFO_V1(sfopt_profile);
 typedef struct Walk
 {
 	SfoptProfile *profile;
-	List *subplans;		/* the PlanStates of their top nodes */
+	List *subplans;		 /* the PlanStates of their top nodes */
 	List *seen_subplans; /* one that several nodes share is listed under the first */
 	SfoptProfileNode *parent;
 	JsonbContainer *siblings;
@@ -313,8 +312,7 @@ add_row(ReturnSetInfo *result, const SfoptProfileNode *node, double all_seconds)
 	sfopt_return_row(result, columns, lengthof(columns));
 }
 
-Datum
-sfopt_profile(PG_FUNCTION_ARGS)
+SFOPT_FUNCTION(sfopt_profile)
 {
 	const char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	const SfoptProfile *profile;
