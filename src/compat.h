@@ -171,6 +171,8 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 	((List *) remove_nulling_relids((Node *) (exprs), bms_make_singleton((root)->group_rtindex), NULL))
 #define sfopt_collation_is_c(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
+#define SFOPT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define SFOPT_EXECUTOR_RUN_ARGUMENTS query, direction, count
 #define sfopt_form_minimal_tuple(descriptor, values, nulls) heap_form_minimal_tuple(descriptor, values, nulls, 0)
 #define sfopt_vacuum_delay_point() vacuum_delay_point(false)
 #define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, VAR_RETURNING_DEFAULT, -1, true, names, vars)
@@ -188,6 +190,8 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_unmark_grouped_keys(root, exprs) (exprs)
 #define sfopt_collation_is_c(collation) lc_collate_is_c(collation)
 #define sfopt_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#define SFOPT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define SFOPT_EXECUTOR_RUN_ARGUMENTS query, direction, count, once
 #define sfopt_form_minimal_tuple heap_form_minimal_tuple
 #define sfopt_vacuum_delay_point() vacuum_delay_point()
 #define get_op_index_interpretation get_op_btree_interpretation

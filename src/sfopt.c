@@ -11,6 +11,7 @@
 #include "batch/heap_scan.h"
 #include "cluster/cluster.h"
 #include "dedup/dedup.h"
+#include "history/history.h"
 #include "materialize/materialize.h"
 #include "planner/hooks.h"
 #include "scheduler/scheduler.h"
@@ -37,5 +38,6 @@ _PG_init(void)
 	sfopt_materialize_init();
 	sfopt_scheduler_init();
 	sfopt_install_planner_hooks();
+	sfopt_history_init();
 	MarkGUCPrefixReserved("sfopt");
 }

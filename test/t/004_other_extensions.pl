@@ -26,7 +26,7 @@ for my $order ('sfopt, pg_stat_statements, auto_explain', 'auto_explain, pg_stat
 	for my $settings ('', $WORKERS, 'SET sfopt.enabled = off;')
 	{
 		my $log_start = -s $node->logfile;
-		my $answer = $node->safe_psql('postgres', "SET auto_explain.log_min_duration = 0; $settings $LATEST; $PIVOT");
+		my $answer = $node->safe_psql('postgres', "SET auto_explain.log_min_duration = 0; SET sfopt.history_min_duration = 0; $settings $LATEST; $PIVOT");
 		my $logged = slurp_file($node->logfile, $log_start) =~ /SfoptPruneJoin.*Rows In: .*SfoptAggregate.*Pivot Columns: 6/s;
 
 		ok($answer eq $stock, "same answers under $order");
@@ -34,6 +34,8 @@ for my $order ('sfopt, pg_stat_statements, auto_explain', 'auto_explain, pg_stat
 	}
 	is($node->safe_psql('postgres', q{SELECT plans, calls, rows FROM pg_stat_statements WHERE query ~ '^SELECT (DISTINCT|k,)'}),
 		"3|3|15000\n3|3|15000", 'pg_stat_statements sees every plan and run');
+	is($node->safe_psql('postgres', q{SELECT calls, count(*) FROM sfopt.query_history h JOIN sfopt.top_queries t USING (query_id)
+		WHERE t.query_text ~ '^SELECT (DISTINCT|k,)' GROUP BY query_id, calls}), "3|3\n3|3", 'and so does the history, under the same ids');
 }
 
 $node->stop;
