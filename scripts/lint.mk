@@ -7,8 +7,9 @@ LINT_CPPFLAGS = -isystem $(includedir_server) $(CPPFLAGS)
 warnings: $(OBJS:.o=.warnings)
 tidy: $(OBJS:.o=.tidy)
 
+# The warnings that take optimization come from the builds of the tests.
 %.warnings: %.c $(OBJ_DEPENDS) scripts/lint.mk
-	$(CC) $(CFLAGS) $(LINT_CPPFLAGS) -Wall -Wextra -Wno-unused-parameter -Werror -S -o /dev/null $<
+	$(CC) $(CFLAGS) $(LINT_CPPFLAGS) -Wall -Wextra -Wno-unused-parameter -Werror -O0 -S -o /dev/null $<
 	touch $@
 
 # Assertions tell the analyzer what cannot happen.  Its default depth takes several times as long.
