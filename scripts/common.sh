@@ -26,12 +26,11 @@ can_install() {
 	has apt-get && { ((EUID == 0)) || has sudo; }
 }
 
-apt_get() {
-	local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@")
-
-	((EUID == 0)) || command=(sudo "${command[@]}")
-	"${command[@]}" >/dev/null
+as_root() {
+	if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
+
+apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >/dev/null; }
 
 # Install the packages that "want" has noted, or name them and stop.
 install_missing() {

@@ -1,0 +1,62 @@
+name: test
+
+on: [push, pull_request]
+
+permissions:
+  contents: read
+
+env:
+  COPT: -Werror
+
+jobs:
+  test:
+    strategy:
+      fail-fast: false
+      matrix:
+        major: [15, 16, 17, 18]
+        runner: [ubuntu-24.04]
+        include:
+          - {major: 18, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
+    env:
+      MAJOR: ${{ matrix.major }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install PostgreSQL
+        run: |
+          sudo apt-get update
+          sudo apt-get install -y postgresql-common
+          sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y
+          sudo apt-get install -y postgresql{,-server-dev}-{15,"$MAJOR"}
+      - name: Test, and upgrade from 15
+        run: >
+          make test TESTS='regress isolation tap'
+          PG_CONFIG="/usr/lib/postgresql/$MAJOR/bin/pg_config" OLD_PG_CONFIG=/usr/lib/postgresql/15/bin/pg_config
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: logs-${{ matrix.major }}-${{ matrix.runner }}
+          path: |
+            build/*/server.log
+            build/*/tap
+            build/**/regression.diffs
+
+  # Debian 12 has the clang-format of the layout, and the source of the sanitized server.
+  debian:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, test-install, test-deep PARTS=sanitize]
+    runs-on: ubuntu-24.04
+    container: debian:12
+    timeout-minutes: 180
+    steps:
+      - name: Install the tools
+        run: |
+          sed -i 's/^Types: deb$/Types: deb deb-src/' /etc/apt/sources.list.d/debian.sources
+          apt-get update
+          apt-get install -y git make
+          git config --global --add safe.directory '*'
+      - uses: actions/checkout@v4
+      - run: make ${{ matrix.target }}
