@@ -3,26 +3,30 @@
 \set VERBOSITY terse
 SET max_parallel_workers_per_gather = 0;
 
+-- What the planner alone has to say.
+CREATE FUNCTION patterns(query text) RETURNS TABLE (pattern text, tables text[], rewritten bool, reason text, remedy text) LANGUAGE sql
+AS 'SELECT pattern, tables, rewritten, reason, remedy FROM sfopt.advise(query, run => false)';
+
 -- Each pattern is listed, with the matcher's own reason if it was left alone.
-SELECT * FROM sfopt.advise($$
+SELECT * FROM patterns($$
   SELECT g, sum(qty) FILTER (WHERE code = 1), sum(qty) FILTER (WHERE code = 2)
   FROM (SELECT *, row_number() OVER (PARTITION BY k ORDER BY ts DESC) rn FROM facts) s WHERE rn <= 30 GROUP BY g$$);
-SELECT * FROM sfopt.advise('SELECT DISTINCT ON (k) * FROM facts WHERE g = $1 OR id > 3 ORDER BY k, ts');
-SELECT * FROM sfopt.advise('CREATE TABLE never AS SELECT g, percentile_cont(0.5) WITHIN GROUP (ORDER BY qty) FROM facts GROUP BY g');
+SELECT * FROM patterns('SELECT DISTINCT ON (k) * FROM facts WHERE g = $1 OR id > 3 ORDER BY k, ts');
+SELECT * FROM patterns('CREATE TABLE never AS SELECT g, percentile_cont(0.5) WITHIN GROUP (ORDER BY qty) FROM facts GROUP BY g');
 SELECT to_regclass('never') IS NULL;
-SELECT * FROM sfopt.advise('SELECT *, row_number() OVER (PARTITION BY k ORDER BY ts) FROM facts');
-SELECT * FROM sfopt.advise('SELECT g, sum(qty * random()) FROM facts GROUP BY g');
-SELECT * FROM sfopt.advise('SELECT k, count(*) FROM ev GROUP BY k');
+SELECT * FROM patterns('SELECT *, row_number() OVER (PARTITION BY k ORDER BY ts) FROM facts');
+SELECT * FROM patterns('SELECT g, sum(qty * random()) FROM facts GROUP BY g');
+SELECT * FROM patterns('SELECT k, count(*) FROM ev GROUP BY k');
 SELECT count(*) FROM sfopt.advise('SELECT * FROM facts');
 
 -- Following the remedy helps.
 SET sfopt.enable_dedup = off;
 \set latest 'SELECT DISTINCT ON (k) * FROM facts ORDER BY k, ts, id'
 SELECT rewritten, reason, remedy FROM sfopt.advise(:'latest');
-SELECT rtrim(remedy, '.') FROM sfopt.advise(:'latest') \gexec
+SELECT statement FROM sfopt.advise(:'latest') \gexec
 SELECT rewritten, reason, remedy FROM sfopt.advise(:'latest');
 SET sfopt.enabled = off;
-SELECT * FROM sfopt.advise(:'latest');
+SELECT * FROM patterns(:'latest');
 
 -- verify() switches sfopt for itself, and leaves the settings as they were.
 CREATE FUNCTION verdict(query text) RETURNS text LANGUAGE sql
@@ -81,8 +85,9 @@ CREATE TABLE mapped AS TABLE facts;
 CREATE INDEX ON mapped USING zonemap (id) WITH (pages_per_zone = 1);
 CALL outlive_snapshots();
 VACUUM ANALYZE mapped;
-SELECT * FROM sfopt.advise('SELECT * FROM mapped WHERE id < 50');
-SELECT * FROM sfopt.advise('SELECT * FROM mapped WHERE id % 100 = 0');
-SELECT * FROM sfopt.advise('SELECT count(*) FROM mapped');
-SELECT pattern, rewritten FROM sfopt.advise('SELECT * FROM facts f WHERE NOT EXISTS (SELECT FROM facts WHERE k = f.k AND id > f.id)');
+SELECT * FROM patterns('SELECT * FROM mapped WHERE id < 50');
+SELECT * FROM patterns('SELECT * FROM mapped WHERE id % 100 = 0');
+SELECT * FROM patterns('SELECT count(*) FROM mapped');
+SELECT pattern, rewritten FROM patterns('SELECT * FROM facts f WHERE NOT EXISTS (SELECT FROM facts WHERE k = f.k AND id > f.id)');
 DROP TABLE mapped;
+DROP FUNCTION patterns;

@@ -22,7 +22,7 @@ ANALYZE t, parent, child;
 
 CREATE FUNCTION try(query text) RETURNS text LANGUAGE sql RETURN compare(query, '{forced, small parallel}');
 CREATE FUNCTION reasons(query text) RETURNS text LANGUAGE sql SET sfopt.force = on AS $$
-  SELECT string_agg(reason, '; ') FROM sfopt.advise(query) WHERE pattern ~ 'min or max|newer|correlated'
+  SELECT string_agg(reason, '; ') FROM sfopt.advise(query, run => false) WHERE pattern ~ 'min or max|newer|correlated'
 $$;
 CREATE FUNCTION declined(query text) RETURNS text LANGUAGE sql
 RETURN concat_ws('; ', regexp_replace(compare(query, '{forced}'), '; (stock plan|Aggregate, HeapScan)$', ''), reasons(query));

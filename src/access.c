@@ -14,17 +14,25 @@
 #include "access.h"
 #include "compat.h"
 
-/* Whoever sees bounds or statistics sees values, and of all rows.  The columns are as pull_varattnos() gives them. */
+/* The columns are as pull_varattnos() gives them.  NULL asks for the whole table. */
+bool
+sfopt_may_select(Oid table, const Bitmapset *attributes)
+{
+	bool allowed = attributes != NULL;
+
+	for (int i = -1; (i = bms_next_member(attributes, i)) >= 0;)
+		allowed &= i + FirstLowInvalidHeapAttributeNumber > 0 &&
+				   pg_attribute_aclcheck(table, (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber), GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+	return allowed || pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+/* Whoever sees bounds or statistics sees values, and of all rows. */
 void
 sfopt_check_may_see(Relation table, const Bitmapset *attributes)
 {
 	Oid oid = RelationGetRelid(table);
-	bool allowed = true;
 
-	for (int i = -1; (i = bms_next_member(attributes, i)) >= 0;)
-		allowed &= i + FirstLowInvalidHeapAttributeNumber > 0 &&
-				   pg_attribute_aclcheck(oid, (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber), GetUserId(), ACL_SELECT) == ACLCHECK_OK;
-	if ((!allowed || attributes == NULL) && pg_class_aclcheck(oid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+	if (!sfopt_may_select(oid, attributes))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, RelationGetRelationName(table));
 	if (check_enable_rls(oid, InvalidOid, true) == RLS_ENABLED)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -14,6 +14,7 @@ typedef struct SfoptIdentity
 	int settings;
 } SfoptIdentity;
 
+extern bool sfopt_may_select(Oid table, const Bitmapset *attributes);
 extern void sfopt_check_may_see(Relation table, const Bitmapset *attributes);
 extern void sfopt_check_owner(Oid relation);
 extern void sfopt_set_for_now(const char *name, const char *value);

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
@@ -78,6 +79,22 @@ sfopt_analyze_statement(const char *sql, bool allows_parameters)
 	if (list_length(queries) != 1 || linitial_node(Query, queries)->commandType == CMD_UTILITY)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("rules turn the statement into something other than one query"));
 	return linitial(queries);
+}
+
+static bool
+find_parameter(Node *node, ParamKind *kind)
+{
+	if (node != NULL && IsA(node, Param))
+		return ((Param *) node)->paramkind == *kind;
+	return node != NULL && IsA(node, Query) ? query_tree_walker((Query *) node, find_parameter, kind, 0) :
+											  expression_tree_walker(node, find_parameter, kind);
+}
+
+/* In a query or an expression. */
+bool
+sfopt_has_parameter(Node *node, ParamKind kind)
+{
+	return find_parameter(node, &kind);
 }
 
 /* Also checks the caller's privileges, and sets findings to the SfoptFindings of the matchers. */

@@ -12,6 +12,7 @@
 extern RawStmt *sfopt_parse_statement(const char *sql);
 extern Query *sfopt_read_statement(const char *sql, bool allows_parameters);
 extern Query *sfopt_analyze_statement(const char *sql, bool allows_parameters);
+extern bool sfopt_has_parameter(Node *node, ParamKind kind);
 extern PlannedStmt *sfopt_plan_statement(const Query *query, const char *sql, List **findings);
 extern QueryDesc *sfopt_run_statement(PlannedStmt *plan, const char *sql, DestReceiver *receiver, QueryEnvironment *environment);
 extern void sfopt_run_utility(Node *statement, const char *sql);

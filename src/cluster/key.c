@@ -241,12 +241,12 @@ find_index(Relation table, SfoptClusterKey *key)
 	}
 }
 
-static SfoptClusterKey *
-make_key(Relation table, ArrayType *columns, List **elements)
+SfoptClusterKey *
+sfopt_make_key(Relation table, List *exprs)
 {
 	SfoptClusterKey *key = palloc0(sizeof(SfoptClusterKey));
 
-	key->exprs = parse_items(table, columns, elements);
+	key->exprs = exprs;
 	find_index(table, key);
 	return key;
 }
@@ -256,7 +256,7 @@ sfopt_given_key(Relation table, ArrayType *columns)
 {
 	List *elements = NIL;
 
-	return make_key(table, columns, &elements);
+	return sfopt_make_key(table, parse_items(table, columns, &elements));
 }
 
 /* Sets an option of an index and its partitions, or resets it.  ALTER INDEX refuses a partitioned one. */
@@ -336,7 +336,7 @@ SFOPT_FUNCTION(sfopt_set_clustering_key)
 	Relation table = open_for_change(fcinfo);
 	Oid oid = RelationGetRelid(table);
 	List *elements = NIL;
-	SfoptClusterKey *key = PG_ARGISNULL(1) ? NULL : make_key(table, PG_GETARG_ARRAYTYPE_P(1), &elements);
+	SfoptClusterKey *key = PG_ARGISNULL(1) ? NULL : sfopt_make_key(table, parse_items(table, PG_GETARG_ARRAYTYPE_P(1), &elements));
 	StringInfoData option;
 	ListCell *cell;
 

@@ -1,10 +1,11 @@
-CREATE FUNCTION advise(query text,
-                       OUT pattern text, OUT tables text[], OUT rewritten boolean, OUT reason text, OUT remedy text)
+CREATE FUNCTION advise(query text, run boolean DEFAULT true, max_work_mem text DEFAULT '1GB',
+                       OUT pattern text, OUT tables text[], OUT rewritten boolean, OUT reason text, OUT remedy text,
+                       OUT evidence text, OUT statement text, OUT operator_id integer)
 RETURNS SETOF record
 LANGUAGE C STRICT ROWS 5
 AS 'MODULE_PATHNAME', 'sfopt_advise';
 
-COMMENT ON FUNCTION advise(text) IS 'the patterns that sfopt finds in a query, and why any is left to the stock plan';
+COMMENT ON FUNCTION advise(text, boolean, text) IS 'runs a statement, rolls it back, and tells what sfopt makes of it and what would make it cheaper';
 
 CREATE FUNCTION verify(query text,
                        OUT same boolean, OUT rewrites text[], OUT stock_ms float8, OUT sfopt_ms float8,
