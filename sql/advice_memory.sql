@@ -29,7 +29,7 @@ SELECT follow('SELECT * FROM bulk ORDER BY note');
 SELECT follow('SELECT * FROM bulk ORDER BY note', 'stock parallel');
 SELECT follow('SELECT max(note) OVER () FROM bulk');
 SELECT follow('WITH b AS MATERIALIZED (TABLE bulk) SELECT max(note) FROM b');
-SELECT follow('SELECT (SELECT count(DISTINCT note) FROM bulk WHERE id > n) FROM generate_series(1, 2) n');
+SELECT follow('SELECT (SELECT mode() WITHIN GROUP (ORDER BY id) FROM bulk WHERE id > n) FROM generate_series(1, 2) n');
 SELECT follow('SELECT note, count(*) FROM bulk GROUP BY note', 'forced');
 SELECT follow('SELECT note, count(*) FROM bulk GROUP BY note', 'parallel');
 SELECT follow('SELECT DISTINCT ON (pair) id FROM bulk ORDER BY pair, note', 'forced') ~ 'enough: t, half is not: t';
@@ -60,7 +60,7 @@ SELECT count(*) FROM sfopt.advise('SELECT * FROM bulk ORDER BY note');
 SET work_mem = '1GB';
 SELECT count(*) FROM sfopt.advise('SELECT * FROM bulk');
 SELECT pattern, evidence, statement FROM sfopt.advise('SELECT * FROM bulk ORDER BY note');
-\set wide 'SELECT repeat(note, 20) FROM bulk ORDER BY 1'
+\set wide 'SELECT repeat(note, 20), id FROM bulk ORDER BY 1'
 SELECT statement FROM sfopt.advise(:'wide') \gexec
 SELECT spills(:'wide'), count(*) FROM sfopt.advise(:'wide');
 RESET work_mem;
