@@ -35,6 +35,7 @@ extern bool sfopt_groups_rows(const SfoptProfileNode *node);
 extern List *sfopt_advise_on_memory(const SfoptProfile *profile, int max_work_mem);
 extern List *sfopt_advise_on_scans(const SfoptProfile *profile);
 extern List *sfopt_advise_on_rows(const SfoptProfile *profile);
+extern List *sfopt_advise_on_repeats(const char *sql, Query *query, const PlannedStmt *plan);
 
 /* respell.c */
 extern char *sfopt_respell_without_fence(const SfoptProfile *profile, const SfoptProfileNode *scan);

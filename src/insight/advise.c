@@ -106,16 +106,18 @@ SFOPT_FUNCTION(sfopt_advise)
 	int max_work_mem = parse_work_mem(text_to_cstring(PG_GETARG_TEXT_PP(2)));
 	Query *query = sfopt_analyze_statement(sql, true);
 	List *findings;
+	PlannedStmt *plan = sfopt_plan_statement(query, sql, &findings);
+	List *advice = PG_GETARG_BOOL(1) ? advise_from_run(query, sql, max_work_mem) : NIL;
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	sfopt_plan_statement(query, sql, &findings);
 	if (!sfopt_enabled)
 		add_finding(result, &(SfoptFinding){.pattern = "any", .reason = sfopt_decline("sfopt.enabled is off", "SET sfopt.enabled = on.")});
 	foreach(cell, findings)
 		if (!is_outdone(lfirst(cell), findings))
 			add_finding(result, lfirst(cell));
-	foreach(cell, PG_GETARG_BOOL(1) ? advise_from_run(query, sql, max_work_mem) : NIL)
+	advice = list_concat(advice, sfopt_advise_on_repeats(sql, query, plan));
+	foreach(cell, advice)
 		add_row(result, lfirst(cell), (NullableDatum){.isnull = true});
 	return (Datum) 0;
 }
