@@ -11,10 +11,10 @@ use Test::More;
 
 my ($bindir) = run_command([ 'pg_config', '--bindir' ]);
 my $old_bindir = $ENV{SFOPT_OLD_BINDIR} // $bindir;
-diag('*** SKIPPED pg_upgrade from an older major version, as OLD_PG_CONFIG names none') if $old_bindir eq $bindir;
 
 my $old = PostgreSQL::Test::Cluster->new('old', $old_bindir ne $bindir ? (install_path => dirname($old_bindir)) : ());
 my $new = PostgreSQL::Test::Cluster->new('new');
+diag('*** SKIPPED pg_upgrade from an older major version, as OLD_PG_CONFIG names none') if $old->pg_version->major == $new->pg_version->major;
 for my $node ($old, $new)
 {
 	$node->init(extra => [ '--data-checksums', '--encoding=UTF8' ]);
