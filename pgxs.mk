@@ -29,7 +29,7 @@ include $(PGXS)
 
 # Without ICU a server lacks the collations of sql/setup.sql and of the corpus.
 ifeq ($(with_icu),no)
-ICU_TESTS := $(basename $(notdir $(shell grep -lE 'english|case_blind|(fixture|differential)\.sql' sql/*.sql)))
+ICU_TESTS := $(basename $(notdir $(shell grep -slE 'english|case_blind|(fixture|differential)\.sql' sql/*.sql)))
 REGRESS_SKIPPED = $(filter-out setup,$(filter $(ICU_TESTS),$(REGRESS_NAMES)))
 
 .PHONY: name-skipped
