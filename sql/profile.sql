@@ -117,6 +117,12 @@ SET LOCAL enable_mergejoin = off;
 SELECT tree('SELECT z.note FROM readings r JOIN zoned_readings z ON z.id = r.id + 1 WHERE r.id % 4000 = 1', 'parallel');
 ROLLBACK;
 
+BEGIN;
+SELECT set_config(name, 'regress', true) FROM pg_settings WHERE name IN ('force_parallel_mode', 'debug_parallel_query');
+SET LOCAL max_parallel_workers_per_gather = 1;
+SELECT operator, output_rows FROM sfopt.profile('TABLE sensors');
+ROLLBACK;
+
 -- A statement that writes is rolled back, with its triggers' work, which counts for the top node.
 CREATE TABLE audit (n bigint);
 CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO audit SELECT count(*) FROM readings; RETURN NULL; END';
@@ -124,6 +130,7 @@ CREATE TRIGGER audit AFTER DELETE ON sensors EXECUTE FUNCTION audit();
 CREATE FUNCTION scribble() RETURNS bigint LANGUAGE sql AS 'INSERT INTO audit VALUES (1) RETURNING n';
 SELECT operator, input_rows, output_rows, bytes_scanned > pg_relation_size('readings') FROM sfopt.profile('DELETE FROM sensors WHERE site = 1');
 SELECT tree('WITH added AS (INSERT INTO audit SELECT max(id) FROM readings) SELECT 1');
+SELECT operator, input_rows FROM sfopt.profile('MERGE INTO split_readings USING sensors ON id = site WHEN MATCHED THEN DELETE') LIMIT 1;
 SELECT tree('SELECT scribble()');
 SELECT tree('CREATE TABLE never AS TABLE sensors');
 SELECT (SELECT count(*) FROM sensors), (SELECT count(*) FROM audit), to_regclass('never');

@@ -28,7 +28,7 @@ extern List *sfopt_add_table_name(List *names, Oid table);
 extern const SfoptProfileNode *sfopt_input_of(const SfoptProfile *profile, const SfoptProfileNode *node);
 extern char *sfopt_describe_operator(const SfoptProfileNode *node);
 extern char *sfopt_describe_size(double bytes);
-extern double sfopt_table_rows(Oid table);
+extern double sfopt_table_rows(Oid oid);
 extern bool sfopt_groups_rows(const SfoptProfileNode *node);
 
 /* Each of these returns a list of SfoptAdvice. */

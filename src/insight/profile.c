@@ -171,7 +171,11 @@ explain(QueryDesc *run)
 	ExplainState *es = NewExplainState();
 
 	es->format = EXPLAIN_FORMAT_JSON;
-	es->analyze = true;
+
+	/* For a MERGE into several tables, the server's JSON is not valid with its counts in it. */
+	es->analyze = run->plannedstmt->commandType != CMD_MERGE && !run->plannedstmt->hasModifyingCTE;
+
+	/* The walk meets even a Gather that was only added to test the server. */
 	if (IsA(run->planstate, GatherState))
 		((Gather *) run->planstate->plan)->invisible = false;
 	ExplainBeginOutput(es);
