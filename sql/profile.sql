@@ -130,7 +130,7 @@ CREATE TRIGGER audit AFTER DELETE ON sensors EXECUTE FUNCTION audit();
 CREATE FUNCTION scribble() RETURNS bigint LANGUAGE sql AS 'INSERT INTO audit VALUES (1) RETURNING n';
 SELECT operator, input_rows, output_rows, bytes_scanned > pg_relation_size('readings') FROM sfopt.profile('DELETE FROM sensors WHERE site = 1');
 SELECT tree('WITH added AS (INSERT INTO audit SELECT max(id) FROM readings) SELECT 1');
-SELECT operator, input_rows FROM sfopt.profile('MERGE INTO split_readings USING sensors ON id = site WHEN MATCHED THEN DELETE') LIMIT 1;
+SELECT operator, input_rows FROM sfopt.profile('MERGE INTO split_readings USING sensors ON id = sensors.sensor WHEN MATCHED THEN DELETE') LIMIT 1;
 SELECT tree('SELECT scribble()');
 SELECT tree('CREATE TABLE never AS TABLE sensors');
 SELECT (SELECT count(*) FROM sensors), (SELECT count(*) FROM audit), to_regclass('never');
