@@ -124,6 +124,19 @@ charge(void)
 	charged_blocks = blocks;
 }
 
+static bool
+is_same_message(void)
+{
+	return message_start == GetCurrentStatementStartTimestamp();
+}
+
+/* A Sync message has no start of its own. */
+static bool
+is_committing(void)
+{
+	return phase == COMMITTING && is_same_message();
+}
+
 static void
 end_step(void)
 {
@@ -289,11 +302,14 @@ start_executor(QueryDesc *query, int flags)
 	executor = query;
 }
 
-/* A query that only reads ends with its last row, since its portal can stay until the transaction ends. */
+/*
+ * A query that only reads ends with its last row, since its portal can stay until the
+ * transaction ends.  What a commit runs is a cursor WITH HOLD, under the text of its DECLARE.
+ */
 static void
 run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 {
-	if (!is_client_step(query->sourceText))
+	if (!is_client_step(query->sourceText) || is_committing())
 	{
 		previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
 		return;
@@ -371,7 +387,7 @@ at_transaction_event(XactEvent event, void *arg)
 	}
 	if (is_in_step || (event != XACT_EVENT_COMMIT && event != XACT_EVENT_PREPARE && event != XACT_EVENT_ABORT))
 		return;
-	if (phase == COMMITTING && debug_query_string != NULL && message_start == GetCurrentStatementStartTimestamp())
+	if (debug_query_string != NULL && is_committing())
 		charge();
 	close_statement();
 }
@@ -380,16 +396,15 @@ at_transaction_event(XactEvent event, void *arg)
 static bool
 find_failed_statement(void)
 {
-	bool is_same_message = message_start == GetCurrentStatementStartTimestamp();
 	SfoptSlice text;
 
 	if (debug_query_string == NULL)
-		return phase == COMMITTING && is_same_message;
-	if (is_in_step || (phase != CLOSED && is_same_message))
+		return is_committing();
+	if (is_in_step || (phase != CLOSED && is_same_message()))
 		return true;
 
 	/* No step has told where the statement ends, so it runs to the end of the string. */
-	text = sfopt_statement_text(debug_query_string, is_same_message ? (int) strnlen(debug_query_string, text_end) : 0, 0);
+	text = sfopt_statement_text(debug_query_string, is_same_message() ? (int) strnlen(debug_query_string, text_end) : 0, 0);
 	if (text.length == 0)
 		text = sfopt_statement_text(debug_query_string, 0, 0);
 	if (!is_compiling(text))

@@ -106,6 +106,8 @@ COMMIT|failed|23505|duplicate key value violates unique constraint "late_id_key"
 SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(600)|cancelled|57014|canceling statement due to user request
 SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(600)|cancelled|57P01|terminating connection due to administrator command
 END
+is(after('SET sfopt.history_min_duration = 20; DECLARE held CURSOR WITH HOLD FOR SELECT pg_sleep(0.02)', 'left(query_text, 7)'), 'DECLARE',
+	'a slow commit counts');
 is(after('SET log_min_messages = fatal; SELECT 1 / (id - 9) FROM log', $OUTCOME), 'SELECT 1 / (id - 9) FROM log|failed|22012|',
 	'an error that is not logged lacks only its message');
 
@@ -116,6 +118,7 @@ INSERT INTO late VALUES (1), (2);
 CREATE TEMP TABLE copy AS TABLE log;
 DO $$BEGIN UPDATE late SET id = id; COMMIT; DELETE FROM late; ROLLBACK; END$$;
 PREPARE two AS TABLE late; EXECUTE two;
+DECLARE held CURSOR WITH HOLD FOR TABLE log;
 BEGIN; DECLARE c CURSOR FOR TABLE log; FETCH 3 c; SAVEPOINT s; SELECT 1 / 0; ROLLBACK TO s; COMMIT;
 SELECT 1 \; DELETE FROM late \; TABLE nothing;
 SQL
@@ -125,6 +128,7 @@ CREATE TEMP TABLE copy AS TABLE log|success|20000
 DO $$BEGIN UPDATE late SET id = id; COMMIT; DELETE FROM late; ROLLBACK; END$$|success|0
 PREPARE two AS TABLE late|success|0
 EXECUTE two|success|2
+DECLARE held CURSOR WITH HOLD FOR TABLE log|success|0
 BEGIN|success|0
 DECLARE c CURSOR FOR TABLE log|success|0
 FETCH 3 c|success|3
