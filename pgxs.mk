@@ -20,6 +20,10 @@ REGRESS_OPTS = --encoding=UTF8
 ISOLATION = $(basename $(notdir $(sort $(wildcard test/isolation/specs/*.spec))))
 ISOLATION_OPTS = --encoding=UTF8 --inputdir=test/isolation --load-extension=sfopt
 
+# The library holds the report's script and style.
+ASSETS = src/report/report.js.inc src/report/report.css.inc
+EXTRA_CLEAN = $(ASSETS)
+
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(wildcard $(PGXS)),)
@@ -42,3 +46,8 @@ $(OBJS): $(OBJ_DEPENDS)
 
 $(DATA_built): $(SQL_PARTS)
 	cat $^ > $@
+
+$(addprefix src/report/page.,o bc): $(ASSETS)
+
+$(ASSETS): %.inc: %
+	sed -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/' $< > $@

@@ -50,7 +50,7 @@ prepare_build() {
 	mkdir -p "$build"
 	find "$build" -xtype l -delete
 	find src -type d -exec mkdir -p "$build/{}" \; -o \
-		! -name '*.o' ! -name '*.bc' -exec ln -sfr {} "$build/{}" \;
+		! -name '*.o' ! -name '*.bc' ! -name '*.inc' -exec ln -sfr {} "$build/{}" \;
 	ln -sfr -t "$build" pgxs.mk sfopt.control .clang-tidy expected scripts sql test update[s]
 }
 

@@ -7,6 +7,8 @@ LINT_CPPFLAGS = -isystem $(includedir_server) $(CPPFLAGS)
 warnings: $(OBJS:.o=.warnings)
 tidy: $(OBJS:.o=.tidy)
 
+src/report/page.warnings src/report/page.tidy: $(ASSETS)
+
 # The warnings that take optimization come from the builds of the tests.
 %.warnings: %.c $(OBJ_DEPENDS) scripts/lint.mk
 	$(CC) $(CFLAGS) $(LINT_CPPFLAGS) -Wall -Wextra -Wno-unused-parameter -Werror -O0 -S -o /dev/null $<

@@ -21,6 +21,7 @@
 #include "version.h"
 #include "zonemap/bloom.h"
 #include "zonemap/insert.h"
+#include "zonemap/inspect.h"
 #include "zonemap/method.h"
 #include "zonemap/summarize.h"
 #include "zonemap/summary.h"
@@ -46,8 +47,8 @@ typedef struct Checker
 } Checker;
 
 /* Locks the table first, as everybody does. */
-static SfoptZoneMap *
-open_for_caller(Oid oid, Relation *heap)
+SfoptZoneMap *
+sfopt_zonemap_open_for_caller(Oid oid, Relation *heap)
 {
 	Oid table = IndexGetRelation(oid, true);
 	Relation index;
@@ -69,8 +70,8 @@ open_for_caller(Oid oid, Relation *heap)
 	return sfopt_zonemap_open(index);
 }
 
-static NullableDatum
-describe_bound(const SfoptTrack *track, const SfoptSummary *summary, bool high)
+NullableDatum
+sfopt_describe_bound(const SfoptTrack *track, const SfoptSummary *summary, bool high)
 {
 	Oid output;
 	bool is_varlena;
@@ -101,7 +102,7 @@ describe(const SfoptTrack *track, const SfoptZone *entry, Detail detail)
 		case DETAIL_FILTER:
 			return (NullableDatum){.value = Int32GetDatum((summary->flags & SFOPT_SUMMARY_FILTERED) ? summary->filter.nblocks * SFOPT_BLOOM_BLOCK_SIZE : 0)};
 		default:
-			return describe_bound(track, summary, detail == DETAIL_MAX);
+			return sfopt_describe_bound(track, summary, detail == DETAIL_MAX);
 	}
 }
 
@@ -132,7 +133,7 @@ SFOPT_FUNCTION(sfopt_zones)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Relation heap;
-	const SfoptZoneMap *map = open_for_caller(PG_GETARG_OID(0), &heap);
+	const SfoptZoneMap *map = sfopt_zonemap_open_for_caller(PG_GETARG_OID(0), &heap);
 	BlockNumber nblocks = RelationGetNumberOfBlocks(heap);
 	SfoptZone *entry = palloc(map->entry_size);
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt zone", ALLOCSET_DEFAULT_SIZES);
@@ -254,7 +255,7 @@ check_zone(Checker *checker, SfoptZoneReader *reader, BlockNumber nblocks, Buffe
 SFOPT_FUNCTION(sfopt_check_zonemap)
 {
 	Relation heap;
-	const SfoptZoneMap *map = open_for_caller(PG_GETARG_OID(0), &heap);
+	const SfoptZoneMap *map = sfopt_zonemap_open_for_caller(PG_GETARG_OID(0), &heap);
 	BlockNumber nblocks = RelationGetNumberOfBlocks(heap);
 	Buffer visibility_page = InvalidBuffer;
 	SfoptZoneReader *reader;
