@@ -21,7 +21,9 @@ my $ROUNDS = 4;
 # A case has pgbench's options for one round, and may have settings for the server with sfopt.
 my @CASES = (
 	{ name => 'overhead_select', pgbench => '-S -M simple -t 3000' },
-	{ name => 'overhead_select_prepared', pgbench => '-S -M prepared -t 6000' });
+	{ name => 'overhead_select_prepared', pgbench => '-S -M prepared -t 6000' },
+	{ name => 'overhead_write', pgbench => '-M simple -t 600' },
+	{ name => 'overhead_write_prepared', pgbench => '-M prepared -t 1000' });
 
 my %PORT = (stock => 5433, sfopt => 5434);
 my @SERVERS = qw(stock sfopt);

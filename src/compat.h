@@ -24,6 +24,7 @@
 #include "optimizer/optimizer.h"
 #include "storage/bufmgr.h"
 #include "utils/acl.h"
+#include "utils/guc_tables.h"
 #include "utils/pg_locale.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -37,6 +38,10 @@
 #include "rewrite/rewriteManip.h"
 #include "varatt.h"
 #define sfopt_check_permissions(plan) ExecCheckPermissions((plan)->rtable, (plan)->permInfos, true)
+#define sfopt_has_permissions(plan) ExecCheckPermissions((plan)->rtable, (plan)->permInfos, false)
+#define sfopt_take_range_table(plan, query) ((plan)->rtable = (query)->rtable, (plan)->permInfos = (query)->rteperminfos)
+#define sfopt_find_setting(name) find_option(name, false, false, ERROR)
+#define sfopt_counted_table(status) ((status)->id)
 #define sfopt_insert_index_entries(indexes, slot, estate) \
 	ExecInsertIndexTuples(indexes, slot, estate, false, false, NULL, NIL, false)
 #define sfopt_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
@@ -78,6 +83,9 @@ sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
 }
 #else
 #define sfopt_check_permissions(plan) ExecCheckRTPerms((plan)->rtable, true)
+#define sfopt_has_permissions(plan) ExecCheckRTPerms((plan)->rtable, false)
+#define sfopt_take_range_table(plan, query) ((plan)->rtable = (query)->rtable)
+#define sfopt_counted_table(status) ((status)->t_id)
 #define sfopt_insert_index_entries(indexes, slot, estate) \
 	ExecInsertIndexTuples(indexes, slot, estate, false, false, NULL, NIL)
 #define object_ownercheck(classid, oid, role) pg_class_ownercheck(oid, role)
@@ -93,6 +101,17 @@ sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
 #define sfopt_tuples_returned(status) ((status)->t_counts.t_tuples_returned)
 #define sfopt_set_nulled_by(var, join) ((void) 0)
 #define sfopt_move_privileges(rte, from, to) ((void) 0)
+
+/* The setting must exist. */
+static inline struct config_generic *
+sfopt_find_setting(const char *name)
+{
+	struct config_generic **setting = get_guc_variables();
+
+	while (strcmp((*setting)->name, name) != 0)
+		setting++;
+	return *setting;
+}
 
 /* An expanded view is the first entry of its own query. */
 static inline Oid

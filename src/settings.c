@@ -16,6 +16,7 @@ bool sfopt_enable_median = true;
 bool sfopt_enable_aggregate = true;
 bool sfopt_enable_zonemap = true;
 bool sfopt_force = false;
+bool sfopt_use_cached_result = false;
 
 const SfoptSwitch sfopt_switches[] = {
 	{"sfopt.enabled", &sfopt_enabled,
@@ -32,6 +33,8 @@ const SfoptSwitch sfopt_switches[] = {
 	 "Enables the use of zone maps by queries."},
 	{"sfopt.force", &sfopt_force,
 	 "Takes every legal sfopt plan whatever its cost, for tests."},
+	{"sfopt.use_cached_result", &sfopt_use_cached_result,
+	 "Answers a repeated query from its stored rows while its tables are unchanged."},
 	{NULL, NULL, NULL},
 };
 

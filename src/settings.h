@@ -22,6 +22,7 @@ extern bool sfopt_enable_median;
 extern bool sfopt_enable_aggregate;
 extern bool sfopt_enable_zonemap;
 extern bool sfopt_force;
+extern bool sfopt_use_cached_result;
 
 extern void sfopt_define_settings(void);
 

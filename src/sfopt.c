@@ -9,6 +9,7 @@
 
 #include "aggregate/aggregate.h"
 #include "batch/heap_scan.h"
+#include "cache/cache.h"
 #include "cluster/cluster.h"
 #include "dedup/dedup.h"
 #include "history/history.h"
@@ -36,6 +37,7 @@ _PG_init(void)
 	sfopt_zonemap_init();
 	sfopt_cluster_init();
 	sfopt_materialize_init();
+	sfopt_cache_init();
 	sfopt_scheduler_init();
 	sfopt_install_planner_hooks();
 	sfopt_history_init();

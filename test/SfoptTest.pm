@@ -5,9 +5,10 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use IO::Socket::UNIX;
 use PostgreSQL::Test::Cluster;
 
-our @EXPORT_OK = qw(start_node crash_process nodes_of zone_states $LOG_TABLE $LATEST $PIVOT $WORKERS);
+our @EXPORT_OK = qw(start_node converse crash_process nodes_of zone_states $LOG_TABLE $LATEST $PIVOT $WORKERS);
 
 our $LOG_TABLE = q{
 	CREATE TABLE log AS SELECT n AS id, n % 5000 AS k, n % 7 AS code FROM generate_series(1, 20000) n;
@@ -44,6 +45,34 @@ sub crash_process
 	$node->wait_for_log(qr/\(PID $pid\) was terminated by signal 9.*database system is shut down/s);
 	$node->stop('fast', fail_ok => 1);
 	return;
+}
+
+# Sends protocol messages on a new connection, each as its type and fields.  A "b" is a Bind that
+# asks for binary rows.  Returns the types and bodies of the replies, by turns.
+sub converse
+{
+	my ($node, $options, @messages) = @_;
+	my $socket = IO::Socket::UNIX->new($node->host . '/.s.PGSQL.' . $node->port) or die "could not connect: $!";
+	my $startup = pack 'N (Z*)*', 3 << 16, user => scalar getpwuid $>, database => 'postgres', options => $options, '';
+	my %layout = (Q => 'Z*', P => 'Z* Z* x2', B => 'Z* Z* x2 n/(N/a*) x2', b => 'Z* Z* x2 n/(N/a*)', D => 'a Z*', E => 'Z* N', S => '', X => '');
+	my @replies;
+
+	print $socket pack('N', 4 + length $startup), $startup;
+	for (@messages, ['X'])
+	{
+		my ($type, @fields) = @$_;
+		my $body = pack($layout{$type}, @fields) . ($type eq 'b' ? pack('n n', 1, 1) : '');
+
+		print $socket uc $type, pack('N', 4 + length $body), $body;
+	}
+	while (read $socket, my $header, 5)
+	{
+		my ($type, $length) = unpack 'a N', $header;
+
+		read $socket, my $body, $length - 4;
+		push @replies, $type, $body;
+	}
+	return @replies;
 }
 
 # The Sfopt nodes that run a query in a new session, after the optional commands.

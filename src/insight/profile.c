@@ -235,6 +235,7 @@ sfopt_begin_trial(const Query *query, const char *sql)
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	UpdateActiveSnapshotCommandId();
+	sfopt_set_for_now("sfopt.use_cached_result", "off");
 	plan = sfopt_plan_statement(query, sql, &findings);
 	MemoryContextSwitchTo(CurTransactionContext);
 	return plan;

@@ -106,6 +106,7 @@ get_answer(const Query *query, const char *sql, bool with_sfopt)
 	instr_time end;
 
 	sfopt_set_for_now("sfopt.enabled", with_sfopt ? "on" : "off");
+	sfopt_set_for_now("sfopt.use_cached_result", "off");
 	SetTuplestoreDestReceiverParams(receiver, store, CurrentMemoryContext, false, NULL, NULL);
 	INSTR_TIME_SET_CURRENT(start);
 	run = sfopt_run_statement(sfopt_plan_statement(query, sql, &answer.findings), sql, receiver, NULL);

@@ -8,6 +8,7 @@
 #include "optimizer/planner.h"
 
 #include "aggregate/aggregate.h"
+#include "cache/cache.h"
 #include "dedup/dedup.h"
 #include "planner/hooks.h"
 #include "planner/plan.h"
@@ -37,6 +38,12 @@ plan_one_form(Query *query, const char *text, int options, ParamListInfo params)
 }
 
 static PlannedStmt *
+plan_cheaper_form(Query *query, const char *text, int options, ParamListInfo params)
+{
+	return sfopt_plan_cheaper_form(plan_one_form, query, text, options, params);
+}
+
+static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo params)
 {
 	List *outer_plans = sfopt_unfinished_plans;
@@ -50,7 +57,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	sfopt_cursor_may_scroll = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) && !(options & CURSOR_OPT_NO_SCROLL);
 	PG_TRY();
 	{
-		statement = planning ? sfopt_plan_cheaper_form(plan_one_form, query, text, options, params) :
+		statement = planning ? sfopt_plan_unless_cached(plan_cheaper_form, query, text, options, params) :
 							   plan_one_form(query, text, options, params);
 	}
 	PG_FINALLY();

@@ -100,3 +100,16 @@ sfopt_use_heap_scans(PlannerInfo *root, Plan *plan)
 	}
 	return plan;
 }
+
+/* The plans that give a node its rows, of which some may be NULL. */
+List *
+sfopt_plan_children(const Plan *plan)
+{
+	if (IsA(plan, Append))
+		return ((const Append *) plan)->appendplans;
+	if (IsA(plan, MergeAppend))
+		return ((const MergeAppend *) plan)->mergeplans;
+	if (IsA(plan, SubqueryScan))
+		return list_make1(((const SubqueryScan *) plan)->subplan);
+	return list_make2(plan->lefttree, plan->righttree);
+}

@@ -10,5 +10,6 @@
 
 extern bool sfopt_can_read_heap(PlannerInfo *root, Index scanrelid, List *exprs);
 extern Plan *sfopt_use_heap_scans(PlannerInfo *root, Plan *plan);
+extern List *sfopt_plan_children(const Plan *plan);
 
 #endif

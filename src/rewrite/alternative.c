@@ -11,6 +11,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
+#include "planner/scans.h"
 #include "rewrite/latest.h"
 #include "rewrite/rewrite.h"
 #include "settings.h"
@@ -155,10 +156,7 @@ probes_index(List *plans)
 			continue;
 		if ((IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) || IsA(plan, BitmapHeapScan)) && !plan->parallel_aware && !bms_is_empty(plan->extParam))
 			return true;
-		if (probes_index(IsA(plan, Append)		 ? ((const Append *) plan)->appendplans :
-						 IsA(plan, MergeAppend)	 ? ((const MergeAppend *) plan)->mergeplans :
-						 IsA(plan, SubqueryScan) ? list_make1(((const SubqueryScan *) plan)->subplan) :
-												   list_make2(plan->lefttree, plan->righttree)))
+		if (probes_index(sfopt_plan_children(plan)))
 			return true;
 	}
 	return false;

@@ -3,8 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use IO::Socket::UNIX;
-use SfoptTest qw(start_node $LOG_TABLE $LATEST $WORKERS);
+use SfoptTest qw(start_node converse $LOG_TABLE $LATEST $WORKERS);
 use Test::More;
 
 my $node = start_node('main', 'sfopt.history_size = 30', 'sfopt.recluster_interval = 0', 'sfopt.refresh_interval = 0');
@@ -29,31 +28,11 @@ sub after
 	return history($columns, %options);
 }
 
-# Speaks the extended protocol, as psql cannot fetch a few rows or interleave portals.
-sub converse
-{
-	my (@messages) = @_;
-	my $socket = IO::Socket::UNIX->new($node->host . '/.s.PGSQL.' . $node->port) or die "could not connect: $!";
-	my $startup = pack 'N (Z*)*', 3 << 16, user => scalar getpwuid $>, database => 'postgres', options => '-c sfopt.history_min_duration=0', '';
-	my %layout = (Q => 'Z*', P => 'Z* Z* x2', B => 'Z* Z* x2 n/(N/a*) x2', E => 'Z* N', S => '', X => '');
-
-	print $socket pack('N', 4 + length $startup), $startup;
-	for (@messages, ['X'])
-	{
-		my ($type, @fields) = @$_;
-		my $body = pack $layout{$type}, @fields;
-
-		print $socket $type, pack('N', 4 + length $body), $body;
-	}
-	1 while readline $socket;
-	return;
-}
-
 sub extended
 {
 	my ($columns, @messages) = @_;
 
-	return after(sub { converse(@messages) }, $columns);
+	return after(sub { converse($node, '-c sfopt.history_min_duration=0', @messages) }, $columns);
 }
 
 sub once { my ($query, @values) = @_; return [ P => '', $query ], [ B => '', '', @values ], [ E => '', 0 ] }
