@@ -6,11 +6,12 @@
  * planning, and either the executor's calls or a utility command.  A step is the
  * client's if it is inside no other, and its text is that of the present message.
  * Each is charged the time since the last step or the start of its message, which
- * takes in parsing and waits for locks, and leaves out waits for the client.
+ * takes in parsing and waits for locks, and leaves out waits for the client.  So a
+ * step that is sure to be followed by another in its message can go unobserved.
  *
  * Only one statement is followed at a time, in static memory.  It is closed when it
  * fails or ends, or when another begins.  If its end leads to a commit it stays open
- * until then, because that can be slow or fail too.
+ * until then, because that can be slow or fail too, unless it was a query that wrote nothing.
  */
 #include "postgres.h"
 
@@ -167,7 +168,8 @@ open_statement(SfoptSlice text)
 	TimestampTz start = uncharged_since();
 
 	close_statement();
-	memset(&current, 0, offsetof(SfoptExecution, message) + 1);
+	memset(&current, 0, offsetof(SfoptExecution, rewrites) + 1);
+	current.message[0] = '\0';
 	current.start = current.end = start;
 	current.role = GetOuterUserId();
 	sfopt_keep_text(&current.text, text);
@@ -176,9 +178,9 @@ open_statement(SfoptSlice text)
 }
 
 static void
-end_statement(bool asks_for_commit)
+end_statement(bool leads_to_commit)
 {
-	if (IsTransactionState() && (asks_for_commit || !IsTransactionBlock()))
+	if (leads_to_commit && IsTransactionState())
 		phase = COMMITTING;
 	else
 		close_statement();
@@ -216,6 +218,7 @@ follow(const char *source, int location, int length, bool may_continue)
 
 	if (!may_continue || !is_compiling(text))
 		open_statement(text);
+	message_start = GetCurrentStatementStartTimestamp();
 	text_end = (int) (text.data - source) + text.length;
 }
 
@@ -263,23 +266,25 @@ only_reads(const QueryDesc *query)
 	return query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE;
 }
 
+/* Only a Parse message ends here, and it always allows for parameters. */
 static void
 after_analysis(ParseState *parser, Query *query, JumbleState *jumble)
 {
 	if (previous_analysis != NULL)
 		previous_analysis(parser, query, jumble);
-	if (!is_client_step(parser->p_sourcetext))
+	if (parser->p_paramref_hook == NULL || !is_client_step(parser->p_sourcetext))
 		return;
 	follow(parser->p_sourcetext, query->stmt_location, query->stmt_len, false);
 	charge();
 }
 
+/* Only the Bind message of a write ends here. */
 static PlannedStmt *
 plan_statement(Query *query, const char *source, int options, ParamListInfo params)
 {
 	PlannedStmt *plan;
 
-	if (!is_client_step(source))
+	if ((query->commandType == CMD_SELECT && !query->hasModifyingCTE) || !is_client_step(source))
 		return previous_planner(query, source, options, params);
 	follow(source, query->stmt_location, query->stmt_len, true);
 	TAKE_STEP(plan = previous_planner(query, source, options, params));
@@ -297,7 +302,8 @@ start_executor(QueryDesc *query, int flags)
 		return;
 	}
 	follow(query->sourceText, query->plannedstmt->stmt_location, query->plannedstmt->stmt_len, true);
-	TAKE_STEP(previous_start(query, flags));
+	previous_start(query, flags);
+	charge();
 	note_rewrites(query->planstate, NULL);
 	executor = query;
 }
@@ -309,13 +315,13 @@ start_executor(QueryDesc *query, int flags)
 static void
 run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 {
-	if (!is_client_step(query->sourceText) || is_committing())
+	if (query != executor || is_in_step)
 	{
-		previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
-		return;
-	}
-	if (query != executor)
-	{
+		if (!is_client_step(query->sourceText) || is_committing())
+		{
+			previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
+			return;
+		}
 		follow(query->sourceText, query->plannedstmt->stmt_location, query->plannedstmt->stmt_len, false);
 		note_rewrites(query->planstate, NULL);
 		executor = query;
@@ -326,7 +332,7 @@ run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 	if (only_reads(query) && (count == 0 || query->estate->es_processed < count))
 	{
 		end_execution(query);
-		end_statement(false);
+		end_statement(TransactionIdIsValid(GetTopTransactionIdIfAny()) && !IsTransactionBlock());
 	}
 }
 
@@ -340,7 +346,7 @@ finish_executor(QueryDesc *query)
 	}
 	TAKE_STEP(previous_finish(query));
 	end_execution(query);
-	end_statement(false);
+	end_statement(!IsTransactionBlock());
 }
 
 static void
@@ -370,7 +376,7 @@ run_utility(PlannedStmt *statement, const char *source, bool read_only, ProcessU
 	phase = RUNNING;
 	TAKE_STEP(previous_utility(statement, source, read_only, context, params, environment, receiver, completion));
 	current.rows = completion != NULL ? (int64) completion->nprocessed : 0;
-	end_statement(asks_for_commit);
+	end_statement(asks_for_commit || !IsTransactionBlock());
 }
 
 /* Without a query string, the commit is for a Sync message, and the time before that may have been the client's. */
@@ -439,7 +445,7 @@ before_logging(ErrorData *error)
 void
 sfopt_history_note_cache_hit(void)
 {
-	current.from_cache |= is_in_step;
+	current.from_cache |= phase != CLOSED;
 }
 
 void

@@ -32,9 +32,9 @@ typedef struct SfoptExecution
 	int64 zones_pruned;
 	int64 zones_scanned;
 	bool from_cache;
-	char rewrites[2 * NAMEDATALEN]; /* node names, each with a space after it */
-
 	int sqlerrcode;
+
+	char rewrites[2 * NAMEDATALEN]; /* node names, each with a space after it */
 	char message[SFOPT_HISTORY_MESSAGE_SIZE];
 	SfoptKeptText text;
 } SfoptExecution;

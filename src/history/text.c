@@ -13,6 +13,12 @@
 #include "history/history.h"
 #include "history/text.h"
 
+static bool
+is_padding(char byte)
+{
+	return byte == ';' || (unsigned char) byte <= ' ';
+}
+
 /* One statement, given as the parser places it, without the spaces and semicolons around it. */
 SfoptSlice
 sfopt_statement_text(const char *source, int location, int length)
@@ -20,9 +26,9 @@ sfopt_statement_text(const char *source, int location, int length)
 	const char *start = source + Max(location, 0);
 	const char *end = start + (location >= 0 && length > 0 ? (Size) length : strlen(start));
 
-	while (start < end && (*start == ';' || scanner_isspace(*start)))
+	while (start < end && is_padding(*start))
 		start++;
-	while (start < end && (end[-1] == ';' || scanner_isspace(end[-1])))
+	while (start < end && is_padding(end[-1]))
 		end--;
 	return (SfoptSlice){start, (int) (end - start)};
 }

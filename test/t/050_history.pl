@@ -45,6 +45,8 @@ $node->safe_psql('postgres', "CREATE EXTENSION sfopt; $LOG_TABLE;" . q{
 	CREATE FUNCTION caught() RETURNS int IMMUTABLE LANGUAGE plpgsql AS
 		$$BEGIN RETURN (SELECT 1 / 0 FROM log); EXCEPTION WHEN division_by_zero THEN RETURN 7; END$$;
 	CREATE FUNCTION secured() RETURNS int SECURITY DEFINER LANGUAGE sql AS 'SELECT 1 / (id - 1) FROM log';
+	CREATE FUNCTION slow() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.02); RETURN 0; END';
+	CREATE DOMAIN checked AS int CHECK (VALUE > slow());
 	CREATE TABLE zoned AS TABLE log;
 	CREATE INDEX ON zoned USING zonemap (id) WITH (pages_per_zone = 4);
 	VACUUM ANALYZE});
@@ -128,6 +130,8 @@ is(extended('query_text, error_code', map { (once(@$_), ['S']) } ['SELEC'], ['TA
 		['SELECT secured()'], ['INSERT INTO late VALUES (5), (5)']),
 	join("\n", 'SELEC|42601', 'TABLE nothing|42P01', 'SELECT $1::int|22P02', 'SELECT 1 / $1|22012', 'SELECT secured()|22012', 'INSERT INTO late VALUES (5), (5)|23505'),
 	'its failures in Parse, Bind, Execute and Sync');
+is(extended('compilation_time >= 20', (map { once($_) } q{SELECT '{1}'::checked[]}, 'SELECT slow()', 'DELETE FROM late WHERE id = slow()'), ['S']),
+	"t\nt\nt", 'the time of its Parse and Bind messages counts');
 is(extended($BRIEF, [ P => '', 'TABLE log' ], [ B => 'a', '' ], ([ E => 'a', 9000 ]) x 3, [ B => 'b', '' ], [ E => 'b', 5 ], [ E => 'b', 5 ], ['S']),
 	"TABLE log|success|20000\nTABLE log|success|10", 'fetches from one portal add up, also if it is left unfinished');
 is(extended($BRIEF, [ Q => 'BEGIN' ], [ P => '', 'TABLE log' ], [ B => 'a', '' ], [ B => 'b', '' ], [ E => 'a', 1 ], [ E => 'b', 2 ], [ E => 'a', 3 ], ['S'], [ Q => 'SELEC' ]),
