@@ -74,6 +74,17 @@ SELECT follow('SELECT * FROM "Sales" WHERE upper(code) = ''500''');
 SELECT follow('SELECT * FROM "Sales" WHERE id > (SELECT max(shop) * 480 FROM shops)');
 SELECT advice_in('parallel', 'SELECT count(*) FROM "Sales" WHERE id < 900');
 
+BEGIN ISOLATION LEVEL SERIALIZABLE;
+SELECT count(*) FROM advice('SELECT * FROM "Sales" WHERE id < 900');
+ROLLBACK;
+
+-- A zone map that the plan leaves unused is not advised again.
+BEGIN;
+CREATE INDEX ON "Sales" USING zonemap (id);
+SET LOCAL sfopt.enable_zonemap = off;
+SELECT statements('SELECT * FROM "Sales" WHERE id < 900');
+ROLLBACK;
+
 -- No zone map can serve these, and the last could not even be built.
 SELECT advice('SELECT * FROM "Sales" WHERE code LIKE ''%77'' AND id > 5');
 SELECT advice('SELECT * FROM "Sales" WHERE amount = id');

@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/catalog.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
@@ -169,6 +170,9 @@ sfopt_advise_on_scans(const SfoptProfile *profile)
 	List *list = NIL;
 	ListCell *cell;
 
+	/* Such a transaction reads every zone. */
+	if (IsolationIsSerializable())
+		return NIL;
 	foreach(cell, profile->nodes)
 	{
 		WastefulScan scan = {.profile = profile, .node = lfirst(cell)};
