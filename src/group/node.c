@@ -336,13 +336,6 @@ static const CustomExecMethods exec_methods = {
 	.ExplainCustomScan = explain,
 };
 
-/* NULL if the node is not one that groups. */
-const SfoptUsage *
-sfopt_node_usage(const PlanState *node)
-{
-	return IsA(node, CustomScanState) && ((const CustomScanState *) node)->methods == &exec_methods ? &((const SfoptNode *) node)->usage : NULL;
-}
-
 /* For CreateCustomScanState.  size is that of a struct that starts with SfoptNode. */
 Node *
 sfopt_node_create(Size size, const SfoptNodeMethods *methods)

@@ -80,7 +80,6 @@ struct SfoptNode
 };
 
 extern Node *sfopt_node_create(Size size, const SfoptNodeMethods *methods);
-extern const SfoptUsage *sfopt_node_usage(const PlanState *node);
 extern void sfopt_node_add_number_key(SfoptNode *node);
 extern int sfopt_node_column(const SfoptNode *node, const SortGroupClause *clause);
 extern Oid sfopt_node_column_type(const SfoptNode *node, int column);

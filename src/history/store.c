@@ -138,15 +138,8 @@ add_row(ReturnSetInfo *result, uint64 number, SfoptExecution *execution, bool is
 		{list_rewrites(execution->rewrites), false},
 		{BoolGetDatum(execution->from_cache), false},
 	};
-	Datum values[lengthof(row)];
-	bool nulls[lengthof(row)];
 
-	for (Size i = 0; i < lengthof(row); i++)
-	{
-		values[i] = row[i].value;
-		nulls[i] = row[i].isnull;
-	}
-	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	sfopt_return_row(result, row, lengthof(row));
 }
 
 SFOPT_FUNCTION(sfopt_executions)

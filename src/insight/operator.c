@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "group/node.h"
 #include "insight/operator.h"
 #include "zonemap/zonemap.h"
 
@@ -37,13 +36,10 @@ static void
 read_custom_scan(const PlanState *node, SfoptOperator *result)
 {
 	const char *name = ((const CustomScan *) node->plan)->methods->CustomName;
-	const SfoptUsage *usage = sfopt_node_usage(node);
 	int64 fates[SFOPT_ZONE_FATES];
 
 	if (strncmp(name, NODE_PREFIX, strlen(NODE_PREFIX)) == 0)
 		result->sfopt_name = name;
-	if (usage != NULL)
-		result->bytes_spilled = usage->spilled_bytes;
 	if (!sfopt_is_zone_plan(node->plan))
 		return;
 	sfopt_zone_scan_fates(node, fates);

@@ -23,7 +23,6 @@ typedef struct SfoptOperator
 	int64 zones_total;
 	int64 zones_pruned;
 	int64 zones_scanned;
-	int64 bytes_spilled; /* by one of sfopt's nodes; the effort has that of any node */
 
 	/* Zero without instrumentation. */
 	double loops;
