@@ -76,6 +76,13 @@ END $$;
 SELECT slowest('SELECT count(*) FROM sensors WHERE site = (SELECT doze FROM doze())');
 SELECT slowest('WITH d AS MATERIALIZED (SELECT * FROM doze()) SELECT FROM d a, d b');
 
+-- A Gather does not have the time for which it waited.
+BEGIN;
+CALL set_mode('stock parallel');
+SELECT operator, CASE operator_id WHEN 1 THEN own_ms + 100 <= 1000 * extract(epoch FROM clock_timestamp() - statement_timestamp()) ELSE own_ms >= 100 END
+FROM sfopt.profile('SELECT FROM readings WHERE CASE id WHEN 7 THEN doze() END = 1');
+ROLLBACK;
+
 -- Nodes that never ran, partitions, and bitmaps.
 SELECT tree('SELECT FROM sensors JOIN readings USING (sensor) WHERE site + 0 = 9');
 SELECT tree('SELECT FROM split_readings WHERE id = (SELECT 7)');
