@@ -174,12 +174,12 @@ const drawZoneMap = map => make('article', {},
   make('h3', {}, map.index),
   map.sketch.unavailable ? note(`Not available: ${map.sketch.unavailable}.`) : [
     note(`${counted(map.sketch.zones, 'zone')} of ${map.table}`),
-    make('div', {class: 'columns'}, map.sketch.columns.map(drawColumn))]);
+    map.sketch.zones > 0 ? make('div', {class: 'columns'}, map.sketch.columns.map(drawColumn)) : null]);
 
 const zoneMaps = report => section('Zone maps', report.maps.length > 0 ? report.maps : null, 'There is no zone map that this role may see.', maps => [
   note('Each bar is the range of one zone, in table order; large tables are sampled. The figure is the share of other zones ',
     'that a zone overlaps. A staircase prunes well.'),
-  fold(maps.map(drawZoneMap), 12, part => make('div', {class: 'maps'}, part))]);
+  fold(maps.map(drawZoneMap), 6, part => make('div', {class: 'maps'}, part))]);
 
 // ---- Materializations
 
@@ -240,6 +240,17 @@ const materializations = report => section('Materializations', report.steps, 'Th
 
 // ---- A profile
 
+const INPUTS_SHOWN = 12;
+
+const timeUnder = (operator, childrenOf) => operator.own_ms + total(childrenOf.get(operator.operator_id).map(child => timeUnder(child, childrenOf)));
+
+// Of many inputs, the fastest are folded away.
+function inputsOf(operator, childrenOf) {
+  const inputs = childrenOf.get(operator.operator_id);
+
+  return inputs.length > INPUTS_SHOWN ? [...inputs].sort((a, b) => timeUnder(b, childrenOf) - timeUnder(a, childrenOf)) : inputs;
+}
+
 function drawOperator(operator, childrenOf) {
   const share = operator.percentage_of_time || 0;
   const facts = [
@@ -248,7 +259,7 @@ function drawOperator(operator, childrenOf) {
     operator.bytes_scanned > 0 ? `${bytes(operator.bytes_scanned)} scanned, ${Math.round(operator.percentage_scanned_from_cache)}% from cache` : null,
     operator.partitions_total !== null ? `${count(operator.partitions_scanned)} of ${counted(operator.partitions_total, 'zone')} read` : null];
   const rows = (operator.input_rows !== null ? `${count(operator.input_rows)} \u2192 ` : '') + counted(operator.output_rows || 0, 'row');
-  const children = childrenOf.get(operator.operator_id) || [];
+  const children = inputsOf(operator, childrenOf);
 
   return make('li', {},
     make('div', {class: 'operator', title: JSON.stringify(operator.attributes, null, 1)},
@@ -260,7 +271,7 @@ function drawOperator(operator, childrenOf) {
       make('div', {}, operator.loops > 0 ? rows : 'never ran'),
       make('div', {}, `${duration(operator.own_ms || 0)} \u00b7 ${Math.round(share)}%`,
         make('div', {class: 'meter'}, make('div', {class: share >= 40 ? 'hot' : 'plain', style: `width: ${share}%`})))),
-    children.length > 0 ? fold(children.map(child => drawOperator(child, childrenOf)), 12, part => make('ul', {}, part)) : null);
+    children.length > 0 ? fold(children.map(child => drawOperator(child, childrenOf)), INPUTS_SHOWN, part => make('ul', {}, part)) : null);
 }
 
 const profile = report => section('Profile', report.operators, 'The statement has no operators.', operators => {
