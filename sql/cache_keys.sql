@@ -160,6 +160,10 @@ FROM unnest(ARRAY[
   'SELECT sfopt.median(k), sfopt.max_by(owner, k) FROM t']) query;
 SELECT reason, remedy FROM unnest(ARRAY['SELECT k FROM t FOR SHARE', 'WITH d AS (DELETE FROM t RETURNING k) TABLE d', 'SELECT (k, k) FROM t',
   'SELECT ARRAY[(k, k)] FROM t']) query, sfopt.advise(query) WHERE pattern = 'result cache';
+SELECT ask(query), reason FROM format('SELECT k FROM t WHERE owner = %L', repeat('x', 600000)) query, sfopt.advise(query) WHERE pattern = 'result cache';
+PREPARE long(text) AS SELECT count(*) FROM t WHERE owner = $1;
+EXECUTE long(repeat('x', 1000000)); EXECUTE long(repeat('x', 1100000));
+SELECT count(*) FROM sfopt.result_cache WHERE query LIKE '%owner = $1%';
 BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT ask('SELECT k FROM t'); SELECT pattern, tables, rewritten, reason, remedy FROM sfopt.advise('TABLE t'); COMMIT;
 BEGIN; INSERT INTO scratch VALUES (1); SELECT pattern, tables, rewritten, reason, remedy FROM sfopt.advise('TABLE t'); COMMIT;
 

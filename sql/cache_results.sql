@@ -77,6 +77,15 @@ CREATE TABLE wide WITH (autovacuum_enabled = off) AS SELECT noise(1, 50000) AS p
 :wide
 SELECT :'first' = concat(:'plain', :'compressed', :'list', :'whole'), hits, bytes BETWEEN 100000 AND 150000 FROM sfopt.result_cache WHERE relations = '{wide}';
 
+-- A function can hit, store and plan after all any number of times in one statement, in flat memory.
+CREATE FUNCTION above(n int) RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM t WHERE k > n';
+CREATE FUNCTION memory(n int) RETURNS numeric LANGUAGE sql AS 'SELECT sum(used_bytes) FROM pg_backend_memory_contexts';
+SELECT inside();
+SELECT max(used) - min(used) < 20000, sum(count)
+FROM (SELECT above(n / 2) + inside() + CASE WHEN n % 4 = 1 THEN length(sfopt.clear_result_cache()::text) ELSE 0 END,
+             CASE WHEN n % 500 = 0 AND n > 500 THEN memory(n) END
+      FROM (SELECT generate_series(1, 2000)) s (n) OFFSET 0) s (count, used);
+
 -- The limits.
 SELECT sfopt.clear_result_cache();
 SET sfopt.result_cache_entry_size = '32kB';
@@ -84,7 +93,14 @@ SELECT top_node('ANALYZE', query) FROM unnest('{SELECT plain FROM wide, SELECT i
 ORDER BY query COLLATE "C";
 SET sfopt.result_cache_min_duration = '1h';
 SELECT ask('SELECT max(k) FROM t');
+
+-- A kind of query that is always too quick is no longer looked up, even if it is prepared.  A slow run ends that.
+SELECT count(*) FROM generate_series(1, 60) n WHERE top_node('ANALYZE', 'SELECT k + 1 FROM t') = 'Seq Scan 3';
+PREPARE quick AS SELECT k + 2 FROM t;
+SELECT top_node('ANALYZE', 'EXECUTE quick');
 SET sfopt.result_cache_min_duration = 0;
+SELECT top_node('ANALYZE', 'EXECUTE quick') FROM generate_series(1, 3);
+
 SET sfopt.result_cache_lifetime = '1ms';
 SELECT -k FROM t;
 SELECT FROM pg_sleep(0.002);

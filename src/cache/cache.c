@@ -16,7 +16,9 @@
 #include "utils/timestamp.h"
 
 #include "cache/cache.h"
+#include "cache/examine.h"
 #include "cache/node.h"
+#include "cache/quick.h"
 #include "compat.h"
 #include "history/text.h"
 #include "settings.h"
@@ -39,7 +41,6 @@ bool sfopt_cache_has_memory = false;
 
 static int cache_kilobytes = 32 * 1024;
 static int entry_kilobytes = 1024;
-static int min_duration = 10;
 static int lifetime = MAX_LIFETIME;
 
 static ExecutorStart_hook_type previous_start;
@@ -80,10 +81,10 @@ start_with_ticket(QueryDesc *run, const SfoptTicket *ticket, int flags)
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt result cache", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	PlannedStmt *original = run->plannedstmt;
-	SfoptDigest *key = palloc(sizeof(SfoptDigest));
+	SfoptDigest key = {0};
 	char *session = may_use_cache(run, ticket, flags) ? sfopt_describe_session() : NULL;
-	bool has_key = session != NULL && sfopt_result_key(&ticket->query_key, session, run->params, key);
-	SfoptResult *result = has_key ? sfopt_find_result(key, run->snapshot, true) : NULL;
+	bool has_key = session != NULL && sfopt_result_key(&ticket->query_key, session, run->params, &key);
+	SfoptResult *result = has_key ? sfopt_find_result(&key, run->snapshot, true) : NULL;
 	SfoptCacheState *state;
 
 	if (result != NULL)
@@ -100,7 +101,8 @@ start_with_ticket(QueryDesc *run, const SfoptTicket *ticket, int flags)
 	state->run = run;
 	state->original = original;
 	state->result = result;
-	state->key = has_key && result == NULL ? key : NULL;
+	state->awaits_rows = has_key && result == NULL;
+	state->key = key;
 	state->session = session;
 }
 
@@ -108,8 +110,10 @@ static void
 start_executor(QueryDesc *run, int flags)
 {
 	SfoptTicket ticket;
+	SfoptShape shape;
 
-	if (sfopt_read_ticket(run->plannedstmt, &ticket))
+	if (sfopt_read_ticket(run->plannedstmt, &ticket) &&
+		(ticket.query != NULL || !sfopt_read_shape(run->plannedstmt, &shape) || !sfopt_is_quick(shape)))
 		start_with_ticket(run, &ticket, flags);
 	else
 		previous_start(run, flags);
@@ -210,73 +214,95 @@ is_plan_current(const SfoptTicket *ticket, const char *session, Snapshot snapsho
 }
 
 static void
-store(const QueryDesc *run, const SfoptDigest *key, const char *session, const Recorder *recorder, TimestampTz start)
+store(const QueryDesc *run, const SfoptCacheState *state, const Recorder *recorder, double milliseconds)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	SfoptTicket ticket;
 	SfoptResult result = {.rows = recorder->rows.data, .rows_size = recorder->rows.len};
 
-	/* The session may have changed between the messages that start and run a portal. */
-	if (now - start < (int64) min_duration * 1000 || !sfopt_read_ticket(run->plannedstmt, &ticket) || strcmp(session, sfopt_describe_session()) != 0)
+	/* A later planner hook may have changed the plan, and a client its session between starting and running a portal. */
+	if (!sfopt_read_ticket(run->plannedstmt, &ticket) || sfopt_has_foreign_scan(run->plannedstmt) ||
+		strcmp(state->session, sfopt_describe_session()) != 0)
 		return;
 	result.facts = (SfoptResultFacts){
 		.role = GetUserId(),
 		.version = sfopt_contents_version(ticket.relations, run->snapshot),
 		.nrows = recorder->nrows,
 		.cost = run->plannedstmt->planTree->total_cost,
-		.milliseconds = (double) (now - start) / 1000,
+		.milliseconds = milliseconds,
 		.stored_at = now,
 		.expires_at = TimestampTzPlusMilliseconds(now, lifetime),
 	};
-	if (!is_plan_current(&ticket, session, run->snapshot) || result.facts.version == SFOPT_NO_VERSION)
+	if (!is_plan_current(&ticket, state->session, run->snapshot) || result.facts.version == SFOPT_NO_VERSION)
 		return;
 	result.relations = ticket.relations;
 	result.query = statement_text(run);
 	for (int i = 0; i < run->tupDesc->natts; i++)
 		result.typmods = lappend_int(result.typmods, TupleDescAttr(run->tupDesc, i)->atttypmod);
-	sfopt_store_result(key, &result);
+	sfopt_store_result(&state->key, &result);
 }
 
-/* Only a first run that reaches the end of the rows is stored. */
-static void
-run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
+/* Returns the milliseconds that it took. */
+static double
+run_timed(SFOPT_EXECUTOR_RUN_PARAMETERS)
 {
-	SfoptCacheState *state = sfopt_cache_state(query);
-	const SfoptDigest *key = state != NULL ? state->key : NULL;
-	Recorder recorder;
-	MemoryContext caller;
-	TimestampTz start;
+	TimestampTz start = GetCurrentTimestamp();
 
-	if (key != NULL)
-		state->key = NULL;
-	if (key == NULL || !ScanDirectionIsForward(direction) || sfopt_check_transaction(query->snapshot) != NULL)
-	{
-		previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
-		return;
-	}
+	previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
+	return (double) Max(GetCurrentTimestamp() - start, 0) / 1000;
+}
 
-	caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
-	recorder = (Recorder){
+/* The same, and stores the rows if it reaches their end. */
+static double
+run_recorded(const SfoptCacheState *state, SFOPT_EXECUTOR_RUN_PARAMETERS)
+{
+	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
+	Recorder recorder = {
 		.methods = {receive_row, start_receiving, stop_receiving, NULL, query->dest->mydest},
 		.receiver = query->dest,
 		.row_memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt cached row", ALLOCSET_DEFAULT_SIZES),
 		.is_complete = true,
 	};
+	volatile double milliseconds = 0;
+
 	initStringInfo(&recorder.rows);
-	start = GetCurrentTimestamp();
 	query->dest = &recorder.methods;
 	PG_TRY();
 	{
-		previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
+		milliseconds = run_timed(SFOPT_EXECUTOR_RUN_ARGUMENTS);
 	}
 	PG_FINALLY();
 	{
 		query->dest = recorder.receiver;
 	}
 	PG_END_TRY();
-	if (recorder.is_complete && (count == 0 || (uint64) recorder.nrows < count))
-		store(query, key, state->session, &recorder, start);
+	if (milliseconds >= sfopt_cache_min_duration && recorder.is_complete && (count == 0 || (uint64) recorder.nrows < count))
+		store(query, state, &recorder, milliseconds);
 	MemoryContextSwitchTo(caller);
+	return milliseconds;
+}
+
+static void
+run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
+{
+	SfoptCacheState *state;
+	SfoptShape shape;
+	bool may_store = false;
+	double milliseconds;
+
+	if (!sfopt_read_shape(query->plannedstmt, &shape))
+	{
+		previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
+		return;
+	}
+	state = sfopt_cache_state(query);
+	if (state != NULL && state->awaits_rows)
+	{
+		state->awaits_rows = false;
+		may_store = ScanDirectionIsForward(direction) && sfopt_check_transaction(query->snapshot) == NULL;
+	}
+	milliseconds = may_store ? run_recorded(state, SFOPT_EXECUTOR_RUN_ARGUMENTS) : run_timed(SFOPT_EXECUTOR_RUN_ARGUMENTS);
+	sfopt_note_run(query->plannedstmt, state != NULL && state->result != NULL ? Max(state->result->facts.milliseconds, sfopt_cache_min_duration) : milliseconds);
 }
 
 void
@@ -285,7 +311,7 @@ sfopt_cache_init(void)
 	DefineCustomIntVariable("sfopt.result_cache_entry_size", "Sets the size of the largest result that is cached.", NULL,
 							&entry_kilobytes, entry_kilobytes, 1, 512 * 1024, PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomIntVariable("sfopt.result_cache_min_duration", "Sets the run time from which a result is cached.", NULL,
-							&min_duration, min_duration, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
+							&sfopt_cache_min_duration, sfopt_cache_min_duration, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
 	DefineCustomIntVariable("sfopt.result_cache_lifetime", "Sets how long a cached result is kept.", NULL,
 							&lifetime, lifetime, 1, MAX_LIFETIME, PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
 	if (!process_shared_preload_libraries_in_progress)

@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/extensible.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
@@ -22,6 +23,11 @@
 #include "cache/examine.h"
 #include "compat.h"
 #include "planner/scans.h"
+
+/* A key is made from the printed tree.  These are rough sizes in it. */
+#define MAX_PRINTED_BYTES (8 * 1024 * 1024)
+#define PRINTED_BYTES_PER_NODE 200
+#define PRINTED_BYTES_PER_BYTE 16 /* more than it takes, as it is slow */
 
 static bool examine_type(Oid type, SfoptExamination *examination);
 
@@ -161,6 +167,12 @@ sfopt_examine_node(Node *node, SfoptExamination *examination)
 {
 	if (node == NULL)
 		return false;
+	examination->printed_bytes += PRINTED_BYTES_PER_NODE;
+	if (IsA(node, Const) && !((Const *) node)->constisnull)
+		examination->printed_bytes += PRINTED_BYTES_PER_BYTE * datumGetSize(((Const *) node)->constvalue, ((Const *) node)->constbyval, ((Const *) node)->constlen);
+	if (examination->printed_bytes > MAX_PRINTED_BYTES)
+		return sfopt_refuse(examination, "it is too long", "Put long lists and values in a table.");
+
 	switch (nodeTag(node))
 	{
 		case T_Query:
@@ -269,6 +281,12 @@ has_foreign_scan(const List *plans)
 	return false;
 }
 
+bool
+sfopt_has_foreign_scan(const PlannedStmt *statement)
+{
+	return has_foreign_scan(list_make1(statement->planTree)) || has_foreign_scan(statement->subplans);
+}
+
 /* Adds the partitions that are left after pruning. */
 void
 sfopt_examine_plan(const PlannedStmt *statement, SfoptExamination *examination)
@@ -278,7 +296,7 @@ sfopt_examine_plan(const PlannedStmt *statement, SfoptExamination *examination)
 	foreach(cell, statement->rtable)
 		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_RELATION && examine_relation(lfirst_node(RangeTblEntry, cell)->relid, examination))
 			return;
-	if (has_foreign_scan(list_make1(statement->planTree)) || has_foreign_scan(statement->subplans))
+	if (sfopt_has_foreign_scan(statement))
 		examination->reason = sfopt_decline("another extension supplies some of its rows", NULL);
 	list_sort(examination->relations, list_oid_cmp);
 	list_deduplicate_oid(examination->relations);

@@ -19,6 +19,7 @@ typedef struct SfoptExamination
 	List *session_values;
 
 	/* For examine.c and functions.c. */
+	Size printed_bytes;
 	bool reads_table;
 	bool prints_values;		   /* of any type, through its output function */
 	bool has_unprintable_type; /* whose text depends on more than the key */
@@ -30,10 +31,11 @@ typedef struct SfoptExamination
 
 extern void sfopt_examine_query(Query *query, SfoptExamination *examination);
 extern void sfopt_examine_plan(const PlannedStmt *statement, SfoptExamination *examination);
+extern bool sfopt_has_foreign_scan(const PlannedStmt *statement);
 
 /* These return true, as a walker does to stop, once there is a reason. */
 extern bool sfopt_examine_node(Node *node, SfoptExamination *examination);
-extern bool sfopt_examine_function(Oid function, void *examination);
+extern bool sfopt_examine_function(Oid function, void *context);
 
 #define sfopt_refuse(examination, why, remedy) ((examination)->reason = sfopt_decline(why, remedy), true)
 

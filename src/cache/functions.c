@@ -139,7 +139,8 @@ examine_body(HeapTuple function, SfoptExamination *examination)
 		return sfopt_refuse(examination, "it calls a function that has SECURITY DEFINER or a SET clause", NULL);
 	if (parsed != NULL)
 		body.queries = list_make1(stringToNode(parsed));
-	else if (may_name_the_time(body.source) || examination->depth >= MAX_DEPTH || sfopt_attempt(analyze_body, &body, SFOPT_UNDO) != NULL)
+	else if (body.source == NULL || may_name_the_time(body.source) || examination->depth >= MAX_DEPTH ||
+			 sfopt_attempt(analyze_body, &body, SFOPT_UNDO) != NULL)
 		return sfopt_refuse(examination, "it calls a function whose text may mean something else the next time",
 							"Give the function a RETURN or BEGIN ATOMIC body.");
 
@@ -147,6 +148,7 @@ examine_body(HeapTuple function, SfoptExamination *examination)
 	examination->depth++;
 	is_refused = sfopt_examine_node((Node *) body.queries, examination);
 	examination->depth--;
+	examination->call = body.call;
 	return is_refused;
 }
 

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "catalog/pg_type.h"
 #include "common/cryptohash.h"
 #include "executor/executor.h"
@@ -19,6 +20,8 @@
 
 #include "cache/key.h"
 #include "compat.h"
+
+#define MAX_VALUE_BYTES (1024 * 1024)
 
 /* Whatever a function that examine.c lets through can depend on, though it be marked immutable. */
 static const char *const settings[] = {
@@ -110,7 +113,8 @@ sfopt_describe_session(void)
 	return session.data;
 }
 
-static void
+/* False if it is too large. */
+static bool
 add_value(StringInfo input, Oid type, Datum value, bool isnull)
 {
 	int16 length;
@@ -119,12 +123,17 @@ add_value(StringInfo input, Oid type, Datum value, bool isnull)
 
 	get_typlenbyval(type, &length, &by_value);
 	if (!isnull && length == -1)
+	{
+		if (input->len + toast_raw_datum_size(value) > MAX_VALUE_BYTES)
+			return false;
 		value = PointerGetDatum(PG_DETOAST_DATUM(value));
+	}
 	appendBinaryStringInfo(input, (const char *) &type, sizeof(type));
 	enlargeStringInfo(input, (int) datumEstimateSpace(value, isnull, by_value, length));
 	end = input->data + input->len;
 	datumSerialize(value, isnull, by_value, length, &end);
 	input->len = (int) (end - input->data);
+	return true;
 }
 
 /* The type of an anonymous record has a meaning only within one backend. */
@@ -137,13 +146,10 @@ add_param(StringInfo input, ParamListInfo params, int number)
 	if (params == NULL || number > params->numParams)
 		return false;
 	param = params->paramFetch != NULL ? params->paramFetch(params, number, true, &workspace) : &params->params[number - 1];
-	if (!OidIsValid(param->ptype) || get_typtype(param->ptype) == TYPTYPE_PSEUDO)
-		return false;
-	add_value(input, param->ptype, param->value, param->isnull);
-	return true;
+	return OidIsValid(param->ptype) && get_typtype(param->ptype) != TYPTYPE_PSEUDO && add_value(input, param->ptype, param->value, param->isnull);
 }
 
-/* False if a parameter is not to be had. */
+/* False if a parameter is not to be had, or is unfit for a key. */
 bool
 sfopt_result_key(const SfoptQueryKey *query_key, const char *session, ParamListInfo params, SfoptDigest *key)
 {
@@ -161,7 +167,7 @@ sfopt_result_key(const SfoptQueryKey *query_key, const char *session, ParamListI
 		const SQLValueFunction *function = lfirst(cell);
 		const Const *value = castNode(Const, evaluate_expr(lfirst(cell), function->type, function->typmod, InvalidOid));
 
-		add_value(&input, value->consttype, value->constvalue, value->constisnull);
+		(void) add_value(&input, value->consttype, value->constvalue, value->constisnull);
 	}
 	*key = digest(input.data, input.len);
 	pfree(input.data);

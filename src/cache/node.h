@@ -39,7 +39,8 @@ typedef struct SfoptCacheState
 	int offset;
 
 	/* For a miss whose result is to be stored. */
-	const SfoptDigest *key;
+	bool awaits_rows; /* until the first run, as only that sees them all */
+	SfoptDigest key;
 	const char *session;
 } SfoptCacheState;
 
@@ -52,7 +53,7 @@ extern SfoptCacheState *sfopt_cache_state(const QueryDesc *run);
 
 /* In plan.c. */
 extern SfoptReason sfopt_check_transaction(Snapshot snapshot);
-extern PlannedStmt *sfopt_plan_after_all(const SfoptTicket *ticket, const QueryDesc *run);
+extern PlannedStmt *sfopt_plan_after_all(const SfoptTicket *skipped, const QueryDesc *run);
 
 /* In cache.c. */
 extern bool sfopt_cache_has_memory;

@@ -19,6 +19,7 @@
 #include "cache/cache.h"
 #include "cache/examine.h"
 #include "cache/node.h"
+#include "cache/quick.h"
 #include "compat.h"
 #include "rewrite/rewrite.h"
 #include "settings.h"
@@ -203,7 +204,14 @@ sfopt_plan_unless_cached(planner_hook_type planner, Query *query, const char *te
 	if (!sfopt_cache_has_memory)
 		(void) lacks_memory();
 	else if (!is_for_cursor(options) && !RecoveryInProgress())
-		return plan_with_ticket(planner, query, text, options, params);
+	{
+		SfoptShape shape = sfopt_query_shape(query);
+		bool is_quick = sfopt_is_quick(shape);
+		PlannedStmt *statement = is_quick ? planner(query, text, options, params) : plan_with_ticket(planner, query, text, options, params);
+
+		sfopt_mark_shape(statement, shape, is_quick);
+		return statement;
+	}
 	return planner(query, text, options, params);
 }
 

@@ -144,6 +144,10 @@ for ([ 'ALTER SUBSCRIPTION s ENABLE', 21, 'twin' ], [ 'INSERT INTO t VALUES (10)
 }
 run('DROP SUBSCRIPTION s', 'twin');
 
+$node->append_conf('postgresql.conf', q{shared_preload_libraries = 'sfopt, sfopt_outsider'});
+$node->restart;
+is(run("$ON SET outsider.scan = on; SELECT FROM t; SELECT count(*) FROM sfopt.result_cache"), 0, 'a custom scan that a later hook adds is not cached');
+
 $node->append_conf('postgresql.conf', 'sfopt.result_cache_size = 0');
 $node->restart;
 is(run("SET client_min_messages = error; $ASK"), 'miss miss: (0)', 'a size of zero turns it off');
