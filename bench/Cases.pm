@@ -9,6 +9,7 @@
 #   duckdb    SQL for DuckDB, if not the query
 #   sfopt     SQL for sfopt, if not the query
 #   through   how the query is issued, if not directly; see Measure.pm
+#   no_duckdb true if DuckDB has no counterpart
 #   work_mem  if not the server's
 #   runs      the most times to run it, if not four
 #   no_jit    true to spare stock PostgreSQL a second try with JIT
@@ -121,6 +122,13 @@ my %median = (
 	summary => "$EVENT_SUMMARY, sum(median * 2)::bigint");
 my %majority = (table => 'gaps', query => events_having($MOSTLY_ZERO), summary => $EVENT_SUMMARY);
 
+my %last_score = (
+	table => 'profiles',
+	query => 'SELECT user_id, score FROM (SELECT *, row_number() OVER (PARTITION BY user_id ORDER BY ts DESC) AS rn '
+	  . 'FROM profiles) AS numbered WHERE rn = 1',
+	summary => 'count(*), sum(user_id), sum(score)');
+my %cold = (through => 'cold', no_duckdb => 1, no_jit => 1);
+
 my @HEADLINE = (
 	latest => { latest() },
 	distinct_on => {
@@ -157,17 +165,46 @@ my @FURTHER = (
 	latest_prepared => { latest(), through => 'prepared' },
 	latest_create_as => { latest(), through => 'create_as' },
 	latest_insert => { latest(), through => 'insert' },
+	latest_cold => { latest(), %cold },
+	latest_score => {%last_score},
+	latest_score_direct => {
+		%last_score,
+		duckdb => 'SELECT user_id, max_by(score, ts) AS score FROM profiles GROUP BY user_id',
+		sfopt => 'SELECT user_id, sfopt.max_by(score, ts) AS score FROM profiles GROUP BY user_id'
+	},
 
 	pivot_64mb => { pivot(1000), work_mem => '64MB' },
 	pivot_200 => { pivot(200) },
 	pivot_filter => { pivot(100, cell => q{sum(amount) FILTER (WHERE event = '%s')}) },
 	pivot_text => { pivot(100, table => 'events_text', checks => 'sum(length(user_id))') },
 	pivot_numeric => { pivot(100, table => 'events_numeric') },
+	pivot_uuid => { pivot(100, table => 'events_uuid', checks => 'count(user_id)') },
+	pivot_sparse => { pivot(100, table => 'events_sparse') },
+	pivot_nulls => { pivot(100, table => 'events_nulls') },
+	pivot_skewed => { pivot(100, table => 'events_skewed') },
+	pivot_wide => { pivot(100, table => 'events_wide') },
+	pivot_tiny => { pivot(100, table => 'events_tiny') },
 	pivot_raw => { pivot(100, table => 'events_raw') },
 	pivot_view => { pivot(100), through => 'view' },
 	pivot_prepared => { pivot(100), through => 'prepared' },
 	pivot_create_as => { pivot(100), through => 'create_as' },
 	pivot_insert => { pivot(100), through => 'insert' },
+	pivot_cold => { pivot(100), %cold },
+	pivot_direct => {
+		table => 'events',
+		query => "SELECT user_id, sfopt.pivot_sum(event, amount, '{"
+		  . join(',', map { "event_$_" } 0 .. 999)
+		  . "}') AS cells FROM events GROUP BY user_id",
+		summary => 'count(*), sum(user_id), sum(cells[1]), sum(cells[1000])',
+		no_duckdb => 1
+	},
+
+	median_view => { %median, through => 'view' },
+	median_prepared => { %median, through => 'prepared' },
+	median_create_as => { %median, through => 'create_as' },
+	median_insert => { %median, through => 'insert' },
+	median_cold => { %median, %cold },
+	count_filter_direct => { %majority, sfopt => events_having('sfopt.count_if(sec_diff = 0) * 2 > count(*)') },
 
 	group_few => { totals('event') },
 	group_many => { totals('user_id') },

@@ -19,6 +19,7 @@ my $MAX_RUNS = 4;
 # it and "after" print.
 my %THROUGH = (
 	select => { timed => 'SELECT {summary} FROM ({query}) AS result' },
+	cold => { before => q{CALL source.uncache('{table}')}, timed => 'SELECT {summary} FROM ({query}) AS result' },
 	view => {
 		before => 'CREATE TEMP VIEW result AS {query}',
 		timed => 'SELECT {summary} FROM result',
@@ -61,11 +62,11 @@ sub seconds ($session, @statements)
 # seconds.  Returns the best time in ms, the distinct answers and the plan.
 sub measure ($session, $case, $engine, $budget)
 {
-	my %part = (query => $case->{$engine} // $case->{query}, summary => $case->{summary});
+	my %part = (query => $case->{$engine} // $case->{query}, $case->%{qw(summary table)});
 	my %step = $THROUGH{ $case->{through} // 'select' }->%*;
 	my (@seconds, @answers, $plan, $query_plan);
 
-	s/\{(query|summary)\}/$part{$1}/g for values %step;
+	s/\{(query|summary|table)\}/$part{$1}/g for values %step;
 
 	if ($engine ne 'duckdb')
 	{

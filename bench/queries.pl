@@ -16,6 +16,11 @@ my $BUDGET = 10;    # seconds after which a query is not run again
 my @RIVALS = qw(stock tuned duckdb);
 my @ENGINES = (@RIVALS, 'sfopt');
 
+sub takes_part ($engine, $case)
+{
+	return uses($engine) && ($engine ne 'tuned' || $case->{tuned}) && !$case->{"no_$engine"};
+}
+
 # Stock PostgreSQL gets the better of its times without and with JIT.
 sub best_result ($case, $engine)
 {
@@ -37,7 +42,7 @@ sub run_case ($case, $position)
 {
 	my (%result, @problems);
 
-	for my $engine (grep { uses($_) && ($_ ne 'tuned' || $case->{tuned}) } @ENGINES)
+	for my $engine (grep { takes_part($_, $case) } @ENGINES)
 	{
 		say STDERR "==> [$position] $case->{name}: $engine";
 		eval { $result{$engine} = best_result($case, $engine); 1 } or push @problems, "$engine failed: $@";

@@ -17,6 +17,18 @@ RETURN timestamptz '2026-01-01 00:00+00'
        + (n * 3 + source.roll(n, 2, 600)) * interval '1 second'
        + n % 1000 * interval '1 microsecond';
 
+-- Take a table out of shared buffers and of the system's cache.  Needs PostgreSQL 17.
+CREATE PROCEDURE source.uncache(rel regclass) LANGUAGE plpgsql AS $$
+BEGIN
+	SET LOCAL client_min_messages = warning;
+	CREATE EXTENSION IF NOT EXISTS pg_buffercache;
+	PERFORM pg_buffercache_evict(bufferid) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode(rel);
+	EXECUTE format('COPY (SELECT WHERE false) TO PROGRAM %L',
+	               format('for f in %s*; do sync $f && dd if=$f iflag=nocache count=0 status=none; done',
+	                      pg_relation_filepath(rel)));
+END
+$$;
+
 SET search_path = source;
 
 -- An append-only log with 20 versions per user.
@@ -99,6 +111,30 @@ SELECT id, user_id % (:rows / 1000) AS user_id, ts, event, amount FROM events LI
 
 CREATE VIEW events_text AS
 SELECT id, 'user_' || user_id || '@example.com' AS user_id, ts, event, amount FROM events;
+
+CREATE VIEW events_uuid AS
+SELECT id, md5(user_id::text)::uuid AS user_id, ts, event, amount FROM events;
+
+CREATE VIEW events_sparse AS
+SELECT id, hashint8extended(user_id, 0) AS user_id, ts, event, amount FROM events;
+
+CREATE VIEW events_nulls AS
+SELECT id,
+       CASE WHEN roll(id, 8, 10) > 0 THEN user_id END AS user_id,
+       ts,
+       CASE WHEN roll(id, 9, 10) > 0 THEN event END AS event,
+       CASE WHEN roll(id, 10, 10) > 0 THEN amount END AS amount
+FROM events;
+
+CREATE VIEW events_skewed AS
+SELECT id, floor((:rows / 100) ^ (roll(id, 1, 1000000000) / 1e9::float8))::bigint AS user_id, ts, event, amount
+FROM events;
+
+CREATE VIEW events_wide AS
+SELECT *, repeat(md5(id::text), 10) AS notes FROM events;
+
+CREATE VIEW events_tiny AS
+SELECT id, user_id % 10 AS user_id, ts, event, amount FROM events LIMIT 1000;
 
 CREATE VIEW events_numeric AS
 SELECT id, user_id, ts, event, (amount / 100.0)::numeric(10, 2) AS amount FROM events;
