@@ -10,6 +10,7 @@
 #   sfopt     SQL for sfopt, if not the query
 #   through   how the query is issued, if not directly; see Measure.pm
 #   no_duckdb true if DuckDB has no counterpart
+#   any_plan  true if sfopt may leave it to the stock plan
 #   work_mem  if not the server's
 #   runs      the most times to run it, if not four
 #   no_jit    true to spare stock PostgreSQL a second try with JIT
@@ -21,6 +22,8 @@ use experimental 'signatures';
 
 use Exporter   qw(import);
 use List::Util qw(min pairmap);
+
+use WideCases qw(wide_cases);
 
 our @EXPORT_OK = qw(all_cases zone_cases);
 
@@ -149,6 +152,7 @@ my @HEADLINE = (
 
 my @FURTHER = (
 	latest_text => { latest(table => 'profiles_text', checks => 'sum(length(user_id))') },
+	latest_icu => { latest(table => 'profiles_icu', checks => 'sum(length(user_id))') },
 	latest_uuid => { latest(table => 'profiles_uuid', checks => 'count(user_id)') },
 	latest_composite => {
 		latest(table => 'profiles_composite', key => 'tenant, user_id', checks => 'sum(length(tenant) + user_id)')
@@ -235,7 +239,7 @@ sub named ($common, @pairs)
 	return pairmap { +{ name => $a, %$common, %$b } } @pairs;
 }
 
-sub all_cases ()  { return named({ headline => 1 }, @HEADLINE), named({ headline => 0 }, @FURTHER) }
+sub all_cases ()  { return named({ headline => 1 }, @HEADLINE), named({ headline => 0 }, @FURTHER, wide_cases()) }
 sub zone_cases () { return named({ table => 'events', runs => 20 }, @ZONE) }
 
 1;

@@ -89,7 +89,7 @@ sub measure ($session, $case, $engine, $budget)
 		$session->run('SET client_min_messages = error', 'BEGIN', $step{before} // ());
 		$plan = $session->run("EXPLAIN (COSTS OFF) $step{timed}", 'ROLLBACK');
 	}
-	return { ms => 1000 * min(@seconds), answers => [ uniq @answers ], plan => $plan, query_plan => $query_plan };
+	return { ms => 1000 * min(@seconds), answers => [ uniq @answers ], plan => $plan, query_plan => $query_plan, $case->%{any_plan} };
 }
 
 # What is wrong with the measurements of one case, given by engine.
@@ -107,7 +107,7 @@ sub problems (%result)
 
 	# The query is also planned alone, lest a node for the summary pass for its own.
 	push @problems, "the plan has no Sfopt node\n"
-	  if $result{sfopt} && grep { !/\(Sfopt/ } $result{sfopt}->@{qw(plan query_plan)};
+	  if $result{sfopt} && !$result{sfopt}{any_plan} && grep { !/\(Sfopt/ } $result{sfopt}->@{qw(plan query_plan)};
 
 	return @problems;
 }

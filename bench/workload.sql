@@ -59,11 +59,46 @@ SELECT 'event_' || roll(n, 3, 1000) AS event,
             ELSE 1 + roll(n, 5, 100000) END::bigint AS sec_diff
 FROM generate_series(1, :rows) AS n;
 
+-- Keys with 100 values each, and id3 and id6 with a hundredth as many as there are rows.
+CREATE VIEW groups AS
+SELECT 'id' || lpad(roll(n, 1, 100)::text, 3, '0') AS id1,
+       'id' || lpad(roll(n, 2, 100)::text, 3, '0') AS id2,
+       'id' || lpad(roll(n, 3, :rows / 100)::text, 10, '0') AS id3,
+       roll(n, 4, 100) AS id4,
+       roll(n, 5, 100) AS id5,
+       roll(n, 6, :rows / 100) AS id6,
+       1 + roll(n, 7, 5) AS v1,
+       1 + roll(n, 8, 15) AS v2,
+       roll(n, 9, 100000000) / 1e6::float8 AS v3
+FROM generate_series(1, :rows) AS n;
+
+-- Zipf's law: k, from 1 to top, comes 1/k as often as 1.
+CREATE FUNCTION zipf(n bigint, salt int, top bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN floor(top ^ (roll(n, salt, 1000000000) / 1e9::float8));
+
+-- Page views.  Few have a campaign or a search phrase.
+CREATE VIEW hits AS
+SELECT n::bigint AS id,
+       hashint8extended(roll(n, 1, :rows / 6), 0) AS visitor,
+       moment(n / 10)::timestamp + n % 10 * interval '1 ms' AS ts,
+       zipf(n, 3, 6000)::int AS site,
+       zipf(n, 4, 3000)::int AS region,
+       CASE WHEN roll(n, 5, 100) = 0 THEN 1 + roll(n, 6, 20) ELSE 0 END::smallint AS campaign,
+       (320 + 16 * roll(n, 7, 120))::smallint AS width,
+       CASE WHEN roll(n, 8, 8) = 0 THEN 'how to find ' || zipf(n, 9, :rows) || ' nearby' ELSE '' END AS phrase,
+       'https://www.example.com/catalog/page/' || zipf(n, 10, :rows) || '?source=feed' AS url
+FROM generate_series(1, :rows) AS n;
+
 -- The rest change one thing each.
 
 CREATE VIEW profiles_text AS
 SELECT id, 'user_' || user_id || '@example.com' AS user_id, ts, plan, country, device, score, mrr
 FROM profiles;
+
+CREATE VIEW profiles_icu AS
+SELECT id, user_id COLLATE "en-x-icu" AS user_id, ts, plan, country, device, score, mrr
+FROM profiles_text;
 
 CREATE VIEW profiles_uuid AS
 SELECT id, md5(user_id::text)::uuid AS user_id, ts, plan, country, device, score, mrr
@@ -88,10 +123,8 @@ FROM profiles;
 CREATE VIEW profiles_shuffled AS
 SELECT * FROM profiles ORDER BY hashint8extended(id, 8);
 
--- Zipf's law: user k has 1/k as many rows as the first.
 CREATE VIEW profiles_skewed AS
-SELECT id, floor((:rows / 20) ^ (roll(id, 1, 1000000000) / 1e9::float8))::bigint AS user_id,
-       ts, plan, country, device, score, mrr
+SELECT id, zipf(id, 1, :rows / 20) AS user_id, ts, plan, country, device, score, mrr
 FROM profiles;
 
 -- One row in 20 repeats the key of the row before it.
@@ -127,8 +160,7 @@ SELECT id,
 FROM events;
 
 CREATE VIEW events_skewed AS
-SELECT id, floor((:rows / 100) ^ (roll(id, 1, 1000000000) / 1e9::float8))::bigint AS user_id, ts, event, amount
-FROM events;
+SELECT id, zipf(id, 1, :rows / 100) AS user_id, ts, event, amount FROM events;
 
 CREATE VIEW events_wide AS
 SELECT *, repeat(md5(id::text), 10) AS notes FROM events;

@@ -68,4 +68,10 @@ SELECT count(DISTINCT hash_array(x)) FROM colliding;
 SELECT compare($$SELECT x, sum(id) FROM colliding GROUP BY x$$, '{forced, small parallel}');
 SELECT compare($$SELECT DISTINCT ON (x) * FROM colliding ORDER BY x, id$$, '{small}');
 
+-- A lone integer: close together, spreading either way, and at the ends of its type, with NULL beside zero.
+SELECT key, compare(format('SELECT %s, count(*), sum(id) FROM facts GROUP BY 1', key))
+FROM unnest(ARRAY['nullif(id % 900 - 450, 7)', '-id::int8', 'id * (id % 2 * 2 - 1)', 'CASE WHEN id < 4000 THEN id % 50 ELSE id * id END',
+                  'CASE WHEN id > 1500 THEN id % 9 END', '9223372036854775807 - id % 99', '(-9223372036854775808)::int8 + id % 99',
+                  $$pick(id, 1, '{9223372036854775807, -9223372036854775808, 0, NULL}'::int8[])$$]) key;
+
 DROP SCHEMA keys CASCADE;

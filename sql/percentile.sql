@@ -168,4 +168,8 @@ SELECT query, usage(query) FROM unnest(ARRAY[
   'SELECT disc(ARRAY[0.5, 0.5, 1]; long), mode(; long DESC) FROM big',
   'SELECT k, disc(0.5; wide::text COLLATE "C"), mode(; clustered) FROM big GROUP BY k']) query;
 
+-- More distinct values than a small hash table holds, or longer ones; and few that recur.
+SELECT value, try(format('SELECT id %% 2, count(DISTINCT %1$s), mode(; %1$s), mode(; %1$s DESC) FROM facts GROUP BY 1', value))
+FROM unnest(ARRAY['die(id, 1, 4000)', 'note', 'price', 'colour', 'qty', 'CASE WHEN id < 9 THEN repeat(die(id, 1, 3)::text, 40000) END']) value;
+
 DROP SCHEMA percentile CASCADE;

@@ -1,4 +1,4 @@
--- The loops that stand in for casts and integer arithmetic.
+-- The loops that stand in for casts, integer arithmetic, and functions of strings and dates.
 \a\t
 CREATE SCHEMA shortcuts;
 SET search_path = shortcuts, public;
@@ -44,5 +44,34 @@ SELECT compare(query) FROM unnest(ARRAY[
   'SELECT sum(a4 * b4) FILTER (WHERE abs(a4::numeric * b4) < 2e9), sum(CASE WHEN abs(a8::numeric + b8) < 9e18 THEN a8 + b8 END) FROM pairs',
   'SELECT count(nullif(a4, a4) * b4), count(a8 - nullif(b8, b8)) FROM pairs',
   'SELECT (id - 2500) * qty, sum(id::int8 * id * id - code), max(3 - qty) FROM facts WHERE id * 2 + g > 100 GROUP BY 1']) query;
+
+-- Strings of a few letters, so that patterns often nearly match; some are not ASCII, long or toasted.
+CREATE TABLE strings AS
+SELECT n AS id, (SELECT string_agg(pick(n * 50 + i, 1, CASE WHEN n % 4 = 0 THEN '{a, B, é, İ, ß, %}'::text[] ELSE '{a, a, b, A, I, i, %, _, @, [, `, "{", Z, z}' END), '' ORDER BY i)
+                 FROM generate_series(1, die(n, 2, 20)) i) AS s
+FROM generate_series(1, 600) n
+UNION ALL VALUES (601, ''), (602, repeat('aB', 1500)), (603, noise(1, 9000)), (604, noise(2, 1900) || 'Ab'), (605, 'a\b');
+SELECT try(format('%s(s COLLATE %I)', name, sort), 'strings'), count(*)
+FROM unnest('{length, char_length, lower, upper}'::text[]) name, unnest('{C, default, english, case_blind, tr-x-icu}'::text[]) sort GROUP BY 1;
+SELECT try(format('ARRAY[s LIKE %1$L, s NOT LIKE %1$L, s ILIKE %1$L, s NOT ILIKE %1$L, s ILIKE %1$L COLLATE "tr-x-icu"]::text', pattern), 'strings'), count(*)
+FROM (SELECT unnest(ARRAY['', '%', '%%', 'a', 'a%a', '%é%', '%\%%', '%\_a%', 'a\\b', '%a_b%', '%I%', '%ab'])
+      UNION ALL SELECT (SELECT string_agg(pick(n * 50 + i, 3, '{a, a, b, A, %, %, %}'::text[]), '' ORDER BY i) FROM generate_series(0, die(n, 4, 6)) i)
+      FROM generate_series(1, 25) n) p (pattern) GROUP BY 1;
+SELECT try($$s LIKE 'a\'$$, 'strings');
+
+-- Moments around changes of offset: by half an hour, across midnight, by a whole day, and from local mean time.
+CREATE TABLE moments AS
+SELECT row_number() OVER () AS id, ts, ts AT TIME ZONE 'UTC' AS plain, (ts AT TIME ZONE 'UTC')::date AS day
+FROM (SELECT start + n * interval '47 minutes 13.5 seconds'
+      FROM unnest('{2006-10-28 00:00+00, 2011-12-29 00:00+00, 2018-02-16 12:00+00, 2024-04-05 12:00+00, 1883-11-17 00:00+00, 1999-12-30 12:00+00, 2400-03-10 00:00+00}'::timestamptz[]) start,
+           generate_series(1, 100) n
+      UNION ALL SELECT unnest('{infinity, -infinity, NULL, 0904-12-01, 3095-03-01, 0100-01-01 BC, 200000-01-01}'::timestamptz[])) m (ts);
+CREATE FUNCTION try_in_zone(expression text, zone text) RETURNS text LANGUAGE sql SET timezone = 'UTC'
+AS $$ SELECT set_config('timezone', zone, true); SELECT try(expression, 'moments') $$;
+SELECT try_in_zone(format('concat_ws($$ $$, %s)', expression), zone), count(*)
+FROM unnest('{UTC, America/St_Johns, Pacific/Apia, America/Sao_Paulo, Australia/Lord_Howe, America/New_York}'::text[]) zone,
+     (SELECT 'ts::date, plain::date, day::timestamptz, to_char(ts, $$YYYY-MM-DD$$), to_char(plain, $$YYYY Q WW$$), to_char(ts, $$MI$$), extract(dow FROM day)'
+      UNION ALL SELECT format('date_trunc(%1$L, ts), date_trunc(%1$L, plain), extract(%1$s FROM ts), date_part(%1$L, plain)', field)
+      FROM unnest('{minute, hour, day, week, MONTH, second}'::text[]) field) e (expression) GROUP BY 1;
 
 DROP SCHEMA shortcuts CASCADE;

@@ -50,6 +50,7 @@
 #define sfopt_allow_hot_updates(method) ((method)->amsummarizing = true)
 #define sfopt_group_clause(root) ((root)->processed_groupClause)
 #define sfopt_tuples_returned(status) ((status)->counts.tuples_returned)
+#define sfopt_locator(relation) ((relation)->rd_locator)
 
 /* 16 also keeps privileges beside the range table, and marks the columns that an outer join can make NULL. */
 #define sfopt_view_of(rte) ((rte)->relid)
@@ -99,6 +100,7 @@ sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
 	tuplesort_getdatum(sort, forward, value, isnull, abbreviation)
 #define sfopt_group_clause(root) ((root)->parse->groupClause)
 #define sfopt_tuples_returned(status) ((status)->t_counts.t_tuples_returned)
+#define sfopt_locator(relation) ((relation)->rd_node)
 #define sfopt_set_nulled_by(var, join) ((void) 0)
 #define sfopt_move_privileges(rte, from, to) ((void) 0)
 
@@ -175,6 +177,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 							  stream->strategy);
 }
 
+#define read_stream_reset(stream) ((void) 0)
 #define read_stream_end(stream) pfree(stream)
 #endif
 

@@ -169,7 +169,7 @@ next_output(SfoptNode *node, TupleTableSlot *slot)
 		int column = aggregation->key_outputs[key];
 
 		if (column >= 0)
-			slot->tts_values[column] = sfopt_keys_decode(table->keys, sfopt_table_key(table, group), key, &slot->tts_isnull[column]);
+			slot->tts_values[column] = sfopt_table_value(table, group, key, &slot->tts_isnull[column]);
 	}
 	foreach(item, aggregation->groupings)
 	{

@@ -158,7 +158,7 @@ sfopt_set_of_group(const SfoptGroupingSets *sets, const SfoptTable *table, uint3
 {
 	bool isnull;
 
-	return &sets->sets[DatumGetInt32(sfopt_keys_decode(table->keys, sfopt_table_key(table, group), sets->nkeys, &isnull))];
+	return &sets->sets[DatumGetInt32(sfopt_table_value(table, group, sets->nkeys, &isnull))];
 }
 
 /* A plain GROUP BY has no set, and leaves no key out. */

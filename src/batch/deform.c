@@ -83,29 +83,42 @@ decode_fixed(const Attribute *attribute, const char *const *cursors, Size offset
 		read_fixed(cursors, offset, nrows, true, attribute->length, values);
 }
 
+/* Passes over values with a one-byte header, up to the first that has none or is a TOAST pointer.  Returns its row. */
+static pg_attribute_always_inline int
+read_short(const char **cursors, Size offset, int nrows, Datum *values)
+{
+	int row = 0;
+
+	for (; row < nrows; row++)
+	{
+		const char *value = cursors[row] + offset;
+
+		if (unlikely(!VARATT_IS_SHORT(value) || VARSIZE_SHORT(value) == 0))
+			break;
+		cursors[row] = value + VARSIZE_SHORT(value);
+		if (values != NULL)
+			values[row] = PointerGetDatum(value);
+	}
+	return row;
+}
+
 /* Returns whether all values are short, and so not toasted. */
-static bool
+static pg_noinline bool
 decode_varlena(const Attribute *attribute, const char **cursors, Size offset, int nrows)
 {
 	int alignment = attribute->alignment;
 	Datum *values = attribute->vector != NULL ? attribute->vector->values : NULL;
-	bool all_short = true;
+	int nshort = values != NULL ? read_short(cursors, offset, nrows, values) : read_short(cursors, offset, nrows, NULL);
 
-	for (int row = 0; row < nrows; row++)
+	for (int row = nshort; row < nrows; row++)
 	{
 		const char *value = find_value(cursors[row] + offset, -1, alignment);
 
 		if (values != NULL)
 			values[row] = PointerGetDatum(value);
-		if (likely(VARATT_IS_SHORT(value) && !VARATT_IS_EXTERNAL(value)))
-			cursors[row] = value + VARSIZE_SHORT(value);
-		else
-		{
-			cursors[row] = value + VARSIZE_ANY(value);
-			all_short = false;
-		}
+		cursors[row] = value + VARSIZE_ANY(value);
 	}
-	return all_short;
+	return nshort == nrows;
 }
 
 /* Handles any type, NULLs, and tuples that end before this column. */

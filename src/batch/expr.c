@@ -42,7 +42,7 @@ typedef struct CallExpr
 	SfoptExpr base;
 	List *args;
 	SfoptColumn *arg_columns;
-	SfoptShortcut shortcut;
+	SfoptShortcut *shortcut;
 	FmgrInfo function;
 	FunctionCallInfo call;
 	int16 length;
@@ -230,37 +230,14 @@ compile_stock(SfoptEvaluator *evaluator, Expr *node, int number)
 	return &expr->base;
 }
 
-/* Shortcuts are for strict functions of one or two arguments. */
-static SfoptColumn
-evaluate_shortcut(CallExpr *expr, SfoptSelection rows)
+/* Returns whether a result is NULL. */
+static bool
+call_for_rows(CallExpr *expr, SfoptSelection rows)
 {
-	SfoptColumn first = expr->arg_columns[0];
-	SfoptColumn last = expr->arg_columns[expr->call->nargs - 1];
-	SfoptVector *result = expr->base.result;
-	bool has_nulls = sfopt_has_nulls(first) || sfopt_has_nulls(last);
-	uint16 storage[SFOPT_BATCH_ROWS];
-
-	if (has_nulls)
-	{
-		sfopt_foreach_row(row, rows)
-			result->nulls[row] = first.nulls[row] | last.nulls[row];
-		rows = sfopt_select_nulls(sfopt_vector_column(result, true), false, rows, storage);
-	}
-	expr->shortcut(&expr->function, first.values, last.values, rows, result->values);
-	return sfopt_vector_column(result, has_nulls);
-}
-
-static SfoptColumn
-evaluate_call(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
-{
-	CallExpr *expr = (CallExpr *) base;
+	SfoptExpr *base = &expr->base;
 	FunctionCallInfo call = expr->call;
 	bool has_nulls = false;
 
-	check_stack_depth();
-	sfopt_expr_evaluate_list(expr->args, batch, rows, expr->arg_columns);
-	if (expr->shortcut != NULL)
-		return evaluate_shortcut(expr, rows);
 	sfopt_foreach_row(row, rows)
 	{
 		bool null_argument = false;
@@ -283,7 +260,43 @@ evaluate_call(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
 		has_nulls |= call->isnull;
 		CHECK_FOR_INTERRUPTS();
 	}
-	return sfopt_vector_column(base->result, has_nulls);
+	return has_nulls;
+}
+
+/* The same by a shortcut, which is for a strict function of one or two arguments. */
+static bool
+take_shortcut(CallExpr *expr, SfoptSelection rows)
+{
+	SfoptColumn first = expr->arg_columns[0];
+	SfoptColumn last = expr->arg_columns[expr->call->nargs - 1];
+	SfoptVector *result = expr->base.result;
+	bool has_nulls = sfopt_has_nulls(first) || sfopt_has_nulls(last);
+	uint16 storage[SFOPT_BATCH_ROWS];
+	int nrest;
+
+	if (has_nulls)
+	{
+		sfopt_foreach_row(row, rows)
+			result->nulls[row] = first.nulls[row] | last.nulls[row];
+		rows = sfopt_select_nulls(sfopt_vector_column(result, true), false, rows, storage);
+	}
+	nrest = expr->shortcut->loop(expr->shortcut, (SfoptOperands){first.values, last.values, result->values}, rows, storage);
+	if (nrest > 0 && !has_nulls)
+	{
+		sfopt_foreach_row(row, rows)
+			result->nulls[row] = false;
+	}
+	return call_for_rows(expr, (SfoptSelection){nrest, storage}) || has_nulls;
+}
+
+static SfoptColumn
+evaluate_call(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
+{
+	CallExpr *expr = (CallExpr *) base;
+
+	check_stack_depth();
+	sfopt_expr_evaluate_list(expr->args, batch, rows, expr->arg_columns);
+	return sfopt_vector_column(base->result, expr->shortcut != NULL ? take_shortcut(expr, rows) : call_for_rows(expr, rows));
 }
 
 static SfoptExpr *
@@ -300,12 +313,12 @@ compile_call(SfoptEvaluator *evaluator, Expr *node, Oid function, List *args, in
 	if (pgstat_track_functions > expr->function.fn_stats)
 		return compile_stock(evaluator, node, number);
 
-	expr->shortcut = sfopt_find_shortcut(function);
 	expr->args = sfopt_expr_compile_list(evaluator, args, number);
 	expr->arg_columns = palloc(nargs * sizeof(SfoptColumn));
 	expr->call = palloc0(SizeForFunctionCallInfo(nargs));
 	InitFunctionCallInfoData(*expr->call, &expr->function, nargs,
 							 exprInputCollation((Node *) node), NULL, NULL);
+	expr->shortcut = sfopt_find_shortcut(expr->call, args);
 	expr->length = get_typlen(exprType((Node *) node));
 	expr->base.evaluate = evaluate_call;
 	expr->base.result = get_register(evaluator, number);

@@ -91,13 +91,13 @@ next_sequential_run(SfoptHeapScan *scan, SfoptBlockRun *run)
 }
 
 static BlockNumber
-next_block(ReadStream *stream, void *arg, void *per_buffer)
+next_block(void *arg, bool *all_pass)
 {
 	SfoptHeapScan *scan = arg;
 
 	if (scan->run.next == scan->run.end && !scan->next_run(scan, &scan->run))
 		return InvalidBlockNumber;
-	*(bool *) per_buffer = scan->run.all_pass;
+	*all_pass = scan->run.all_pass;
 	return scan->run.next++;
 }
 

@@ -21,7 +21,7 @@
 StaticAssertDecl(MaxHeapTuplesPerPage < (1 << SFOPT_OFFSET_BITS), "line pointer numbers must fit an address");
 
 static SfoptPages *
-create_pages(ScanState *scan, BlockNumber nblocks)
+create_pages(ScanState *scan)
 {
 	SfoptPages *pages = palloc(sizeof(SfoptPages));
 
@@ -29,10 +29,7 @@ create_pages(ScanState *scan, BlockNumber nblocks)
 	pages->relation = scan->ss_currentRelation;
 	pages->scanrelid = ((Scan *) scan->ps.plan)->scanrelid;
 	pages->snapshot = scan->ps.state->es_snapshot;
-
-	/* Like a stock scan, keep a large table from flushing the buffer pool. */
-	if (!RelationUsesLocalBuffers(pages->relation) && nblocks > (BlockNumber) NBuffers / 4)
-		pages->strategy = GetAccessStrategy(BAS_BULKREAD);
+	pages->visible_inserter = PG_UINT64_MAX;
 
 	/* Pin no more than a fair share of the pool. */
 	pages->max_pins = RelationUsesLocalBuffers(pages->relation) ? SFOPT_MAX_PINS / 2 : NBuffers / MaxBackends / 4;
@@ -43,40 +40,36 @@ create_pages(ScanState *scan, BlockNumber nblocks)
 static void
 pin_upcoming(SfoptPages *pages)
 {
-	void *passes = NULL;
-
 	CHECK_FOR_INTERRUPTS();
-	pages->upcoming = read_stream_next_buffer(pages->stream, &passes);
-	pages->upcoming_passes = BufferIsValid(pages->upcoming) && *(bool *) passes;
+	pages->upcoming = sfopt_pinner_next(pages->pinner, &pages->upcoming_passes);
 	for (int i = 0; BufferIsValid(pages->upcoming) && i < PREFETCHED_HEADER_BYTES; i += CACHE_LINE_BYTES)
 		__builtin_prefetch((char *) BufferGetPage(pages->upcoming) + i);
 }
 
 /*
- * Reads the visible tuples of about nblocks blocks, which next_block names.  Its
- * data for each is a bool: whether all of those tuples are known to pass.
+ * Reads the visible tuples of about nblocks blocks, which next_block names.  It
+ * marks those whose tuples are all known to pass.
  */
 SfoptPages *
-sfopt_pages_scan(ScanState *scan, BlockNumber nblocks, ReadStreamBlockNumberCB next_block, void *arg)
+sfopt_pages_scan(ScanState *scan, BlockNumber nblocks, SfoptNextBlock next_block, void *arg)
 {
-	SfoptPages *pages = create_pages(scan, nblocks);
+	SfoptPages *pages = create_pages(scan);
 
 	PredicateLockRelation(pages->relation, pages->snapshot);
-	pages->stream = read_stream_begin_relation(READ_STREAM_DEFAULT, pages->strategy, pages->relation,
-											   MAIN_FORKNUM, next_block, arg, sizeof(bool));
+	pages->pinner = sfopt_pinner_begin(pages->relation, nblocks, next_block, arg);
 	pin_upcoming(pages);
 	return pages;
 }
 
 static BlockNumber
-next_wanted_block(ReadStream *stream, void *arg, void *per_buffer)
+next_wanted_block(void *arg, bool *all_pass)
 {
 	SfoptPages *pages = arg;
 	BlockNumber block;
 
 	if (pages->read_ahead == pages->wanted_end)
 		return InvalidBlockNumber;
-	*(bool *) per_buffer = true;
+	*all_pass = true;
 	block = sfopt_address_block(*pages->read_ahead);
 	while (pages->read_ahead < pages->wanted_end && sfopt_address_block(*pages->read_ahead) == block)
 		pages->read_ahead++;
@@ -90,14 +83,27 @@ next_wanted_block(ReadStream *stream, void *arg, void *per_buffer)
 SfoptPages *
 sfopt_pages_fetch(ScanState *scan, BlockNumber nblocks, const SfoptAddress *addresses, Size count)
 {
-	SfoptPages *pages = create_pages(scan, nblocks);
+	SfoptPages *pages = create_pages(scan);
 
 	pages->wanted = pages->read_ahead = addresses;
 	pages->wanted_end = addresses + count;
-	pages->stream = read_stream_begin_relation(READ_STREAM_DEFAULT, pages->strategy, pages->relation,
-											   MAIN_FORKNUM, next_wanted_block, pages, sizeof(bool));
+	pages->pinner = sfopt_pinner_begin(pages->relation, nblocks, next_wanted_block, pages);
 	pin_upcoming(pages);
 	return pages;
+}
+
+/*
+ * Of a committed tuple that nobody has deleted or locked, all that decides its
+ * visibility: its xmin, and whether that is frozen.  Zero for any other tuple.
+ */
+static inline uint64
+sole_inserter(HeapTupleHeader tuple)
+{
+	uint16 wanted = HEAP_XMIN_COMMITTED | HEAP_XMAX_INVALID;
+
+	if ((tuple->t_infomask & wanted) != wanted)
+		return 0;
+	return (uint64) (tuple->t_infomask & HEAP_XMIN_FROZEN) << 32 | HeapTupleHeaderGetRawXmin(tuple);
 }
 
 static bool
@@ -114,6 +120,8 @@ is_visible(SfoptPages *pages, Buffer buffer, OffsetNumber offset, bool all_visib
 	ItemPointerSet(&tuple.t_self, BufferGetBlockNumber(buffer), offset);
 
 	visible = all_visible || HeapTupleSatisfiesVisibility(&tuple, pages->snapshot, buffer);
+	if (visible && !serializable && sole_inserter(tuple.t_data) != 0)
+		pages->visible_inserter = sole_inserter(tuple.t_data);
 	if (serializable)
 		HeapCheckForSerializableConflictOut(visible, pages->relation, &tuple, buffer, pages->snapshot);
 	return visible;
@@ -152,7 +160,8 @@ list_visible(SfoptPages *pages, Buffer buffer)
 		{
 			pages->tuples[count] = pages->tuples[i];
 			pages->addresses[count] = pages->addresses[i];
-			count += is_visible(pages, buffer, sfopt_address_offset(pages->addresses[i]), all_visible, serializable);
+			count += sole_inserter(pages->tuples[i]) == pages->visible_inserter ||
+					 is_visible(pages, buffer, sfopt_address_offset(pages->addresses[i]), all_visible, serializable);
 		}
 	}
 	pages->ntuples = count;
@@ -250,8 +259,6 @@ sfopt_pages_end(SfoptPages *pages)
 	release_pins(pages);
 	if (BufferIsValid(pages->upcoming))
 		ReleaseBuffer(pages->upcoming);
-	read_stream_end(pages->stream);
-	if (pages->strategy != NULL)
-		FreeAccessStrategy(pages->strategy);
+	sfopt_pinner_end(pages->pinner);
 	pfree(pages);
 }

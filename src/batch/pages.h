@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 
 #include "batch/batch.h"
+#include "batch/pinner.h"
 
 /*
  * Where a row is stored: range table index, block and line pointer.  Addresses
@@ -36,8 +37,8 @@ typedef struct SfoptPages
 	Relation relation;
 	Index scanrelid;
 	Snapshot snapshot;
-	BufferAccessStrategy strategy;
-	ReadStream *stream;
+	uint64 visible_inserter; /* the last one found: a load gives many rows the same */
+	SfoptPinner *pinner;
 	Buffer upcoming; /* pinned one step early, while the CPU fetches its header */
 	bool upcoming_passes;
 	bool all_pass; /* the source of the blocks vouches for the quals of these tuples */
@@ -57,7 +58,7 @@ typedef struct SfoptPages
 } SfoptPages;
 
 extern SfoptPages *sfopt_pages_scan(ScanState *scan, BlockNumber nblocks,
-									ReadStreamBlockNumberCB next_block, void *arg);
+									SfoptNextBlock next_block, void *arg);
 extern SfoptPages *sfopt_pages_fetch(ScanState *scan, BlockNumber nblocks,
 									 const SfoptAddress *addresses, Size count);
 extern bool sfopt_pages_load(SfoptPages *pages);

@@ -175,7 +175,7 @@ sfopt_grouper_key_columns(SfoptGrouper *grouper, const uint32 *groups, int count
 		bool *nulls = palloc(count);
 
 		for (int i = 0; i < count; i++)
-			values[i] = sfopt_keys_decode(table->keys, sfopt_table_key(table, groups[i]), column, &nulls[i]);
+			values[i] = sfopt_table_value(table, groups[i], column, &nulls[i]);
 		out[column] = (SfoptColumn){values, memchr(nulls, true, count) ? nulls : sfopt_no_nulls};
 	}
 }

@@ -12,7 +12,8 @@
  *	generic		one word, always indirect, by the operator's own functions
  *
  * A NULL has zero words.  Integers and uuids can be zero anyway, so they also
- * set a bit in the key's first word.
+ * set a bit in the key's first word.  An integer that is the whole key does
+ * without that word, and leaves it to the table to keep NULL apart.
  */
 #include "postgres.h"
 
@@ -65,6 +66,9 @@ sfopt_keys_create(int ncolumns)
 
 	keys->columns = palloc0(ncolumns * sizeof(SfoptKeyColumn));
 	keys->words = palloc((2 * ncolumns + 1) * sizeof(uint64) * SFOPT_BATCH_ROWS);
+
+	/* A lookup by a lone integer reads ahead. */
+	memset(keys->words, 0, (ncolumns > 0) * (SFOPT_BATCH_ROWS + SFOPT_PREFETCH_ROWS) * sizeof(uint64));
 	return keys;
 }
 
@@ -105,20 +109,21 @@ sfopt_keys_add(SfoptKeys *keys, Oid type, Oid equality, Oid collation)
 {
 	SfoptKeyColumn *column = &keys->columns[keys->ncolumns++];
 	Oid function = get_opcode(equality);
+	bool has_flag;
+	bool needs_null_word;
 
 	sfopt_check_execute(function, GetUserId());
 	get_typlenbyval(type, &column->length, &column->by_value);
 	column->encoding = choose_encoding(function, collation);
 	column->collation = collation;
 	column->word = keys->nwords - keys->has_null_word;
-	keys->nwords += column->encoding == KEY_UUID || column->encoding == KEY_STRING ? 2 : 1;
-
-	if (column->encoding == KEY_INTEGER || column->encoding == KEY_UUID)
-	{
-		keys->nwords += !keys->has_null_word;
-		keys->has_null_word = true;
+	has_flag = column->encoding == KEY_INTEGER || column->encoding == KEY_UUID;
+	needs_null_word = keys->has_null_word || keys->is_lone_integer || has_flag;
+	keys->is_lone_integer = keys->ncolumns == 1 && column->encoding == KEY_INTEGER;
+	keys->has_null_word = needs_null_word && !keys->is_lone_integer;
+	keys->nwords = keys->has_null_word + column->word + (column->encoding == KEY_UUID || column->encoding == KEY_STRING ? 2 : 1);
+	if (has_flag)
 		return;
-	}
 
 	column->indirect = keys->nindirect++;
 	column->values = palloc(SFOPT_BATCH_ROWS * sizeof(Datum));
@@ -310,7 +315,12 @@ sfopt_keys_encode(SfoptKeys *keys, const SfoptColumn *columns, int nrows)
 			encode_nulls(keys, i, columns[i].nulls, nrows);
 	}
 
-	if (stride == 2)
+	if (keys->is_lone_integer)
+	{
+		keys->lone_nulls = columns[0].nulls;
+		hash_keys(keys, 1, nrows);
+	}
+	else if (stride == 2)
 		hash_keys(keys, 2, nrows);
 	else
 		hash_keys(keys, stride, nrows);
@@ -360,7 +370,7 @@ sfopt_keys_store_indirect(const SfoptKeys *keys, int row, uint64 *stored, Memory
 	MemoryContextSwitchTo(caller);
 }
 
-/* One column of a stored key.  A by-reference result lives as long as the key stays in place. */
+/* For sfopt_table_value(), which knows the NULL of a lone integer. */
 Datum
 sfopt_keys_decode(const SfoptKeys *keys, const uint64 *stored, int number, bool *isnull)
 {
@@ -369,7 +379,7 @@ sfopt_keys_decode(const SfoptKeys *keys, const uint64 *stored, int number, bool 
 
 	if (column->encoding == KEY_INTEGER || column->encoding == KEY_UUID)
 	{
-		*isnull = (stored[0] >> number) & 1;
+		*isnull = keys->has_null_word && (stored[0] >> number) & 1;
 		return column->by_value ? words[0] : PointerGetDatum(words);
 	}
 	*isnull = false;

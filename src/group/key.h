@@ -26,12 +26,14 @@ typedef struct SfoptKeys
 	int nwords;
 	int nindirect; /* a stored key has this many Datums after its words */
 	bool has_null_word;
+	bool is_lone_integer; /* one word, which is zero for NULL too */
 	bool has_generic; /* some column is hashed by its type's own function */
 
 	/* The batch last encoded. */
 	uint64 *words;
 	uint64 hashes[SFOPT_BATCH_ROWS + SFOPT_PREFETCH_ROWS];
 	bool has_indirect;
+	const bool *lone_nulls; /* of a lone integer */
 } SfoptKeys;
 
 extern SfoptKeys *sfopt_keys_create(int ncolumns);

@@ -5,6 +5,9 @@
  * Groups lie in one dense array.  A sparse array of four-byte slots, probed
  * linearly, points into it.  When these outgrow the cache, a lookup
  * prefetches for the rows that follow it.
+ *
+ * Integers that lie close together, as ids do, get a slot for each value in their
+ * range, so that a lookup compares nothing.
  */
 #include "postgres.h"
 
@@ -21,6 +24,17 @@
 
 /* Up to this many slots, room is cheaper than the mispredictions of a collision. */
 #define SPARSE_SLOTS 16384
+
+/* A range of integers may take this many slots for each group. */
+#define DIRECT_SLOTS_PER_GROUP 8
+
+typedef enum Probing
+{
+	PROBE_WORDS,
+	PROBE_INDIRECT,
+	PROBE_INTEGER,
+	PROBE_DIRECT,
+} Probing;
 
 SfoptTable *
 sfopt_table_create(SfoptKeys *keys, Size state_size, Size zeroed_size, MemoryContext value_memory)
@@ -72,9 +86,12 @@ build_slots(SfoptTable *table, uint32 nslots)
 
 	for (uint32 group = 0; group < table->ngroups; group++)
 	{
-		uint32 hash = sfopt_hash_words(sfopt_table_key(table, group), table->keys->nwords);
-		uint32 slot = hash & (nslots - 1);
+		const uint64 *key = sfopt_table_key(table, group);
+		uint32 hash = sfopt_hash_words(key, table->keys->nwords);
+		uint32 slot = (table->is_direct ? *key - table->base : hash) & (nslots - 1);
 
+		if (group + 1 == (table->null_slot & SFOPT_MAX_GROUPS))
+			continue;
 		while (table->slots[slot] != 0)
 			slot = (slot + 1) & (nslots - 1);
 		table->slots[slot] = (hash & TAG_MASK) | (group + 1);
@@ -85,7 +102,8 @@ build_slots(SfoptTable *table, uint32 nslots)
 void
 sfopt_table_reset(SfoptTable *table, uint32 max_groups, double expected_groups)
 {
-	table->ngroups = 0;
+	table->ngroups = table->null_slot = 0;
+	table->is_direct = false;
 	table->max_groups = max_groups;
 	table->expected_groups = (uint32) Min(expected_groups * 1.1 + 16, max_groups);
 	build_slots(table, slots_for(table, Min(table->expected_groups, SPARSE_SLOTS)));
@@ -99,57 +117,116 @@ growth_point(const SfoptTable *table)
 
 	if (table->nslots < SPARSE_SLOTS && table->nslots < 2 * table->max_groups)
 		by_slots = table->nslots / 8;
-	return Min(by_slots, table->group_capacity);
+	return table->is_direct ? table->group_capacity : Min(by_slots, table->group_capacity);
+}
+
+/* Gives the integers of the table and of the batch a slot each, if they lie close enough together. */
+static bool
+build_direct_slots(SfoptTable *table, int nrows)
+{
+	const SfoptKeys *keys = table->keys;
+	uint64 limit = Min(DIRECT_SLOTS_PER_GROUP * Max(table->ngroups, table->expected_groups), 2 * table->max_groups);
+	int64 low = PG_INT64_MAX;
+	int64 high = PG_INT64_MIN;
+	uint64 span = 0;
+	uint32 nslots;
+
+	for (uint32 i = 0; i < nrows + table->ngroups && span < limit; i++)
+	{
+		bool in_batch = i < (uint32) nrows;
+		bool isnull = in_batch && keys->lone_nulls[i];
+		int64 value = (int64) (in_batch ? keys->words[i] : sfopt_table_value(table, i - nrows, 0, &isnull));
+
+		if (isnull)
+			continue;
+		low = Min(low, value);
+		high = Max(high, value);
+		span = (uint64) high - (uint64) low;
+	}
+
+	/* Room on both sides keeps rebuilding rare while the range widens. */
+	if (low > high || span >= limit || span + span / 2 >= limit)
+		return false;
+	nslots = pg_nextpower2_32(span + span / 2 + 2);
+	table->is_direct = true;
+	table->base = (uint64) low - (nslots - span) / 2;
+	build_slots(table, nslots);
+	return true;
 }
 
 static void
-grow(SfoptTable *table)
+grow(SfoptTable *table, int nrows)
 {
 	/* Trust the estimate in steps, as it may be far too high. */
 	uint32 target = Max(2 * table->ngroups, Min(table->expected_groups, 16 * table->ngroups + 1024));
+	bool lacks_slots = table->ngroups < table->group_capacity;
 
 	CHECK_FOR_INTERRUPTS();
-	if (table->ngroups == table->group_capacity)
+	if (!lacks_slots)
 	{
 		/* While it is copied the old array counts too, so take the last step early. */
 		uint32 capacity = target > table->max_groups / 4 ? table->max_groups : target;
-		char *groups = sfopt_allocate_large(table->array_memory, capacity * table->group_size);
+		char *allocation = sfopt_allocate_large(table->array_memory, capacity * table->group_size + PG_CACHE_LINE_SIZE);
+		char *groups = (char *) CACHELINEALIGN(allocation);
 
 		if (table->groups != NULL)
 		{
 			memcpy(groups, table->groups, table->ngroups * table->group_size);
-			pfree(table->groups);
+			pfree(table->group_allocation);
 		}
+		table->group_allocation = allocation;
 		table->groups = groups;
 		table->group_capacity = capacity;
 	}
-	else
+	if ((lacks_slots || table->ngroups == 0) && table->keys->is_lone_integer && build_direct_slots(table, nrows))
+		return;
+	if (lacks_slots)
+	{
+		table->is_direct = false;
 		build_slots(table, slots_for(table, target));
+	}
 }
 
-/*
- * Prefetches the slot of a later row, and the group of a row between that and
- * this one.  Were this a real function, gcc would drop it as having no effect.
- */
+/* Were these real functions, gcc would drop them as having no effect. */
 static pg_attribute_always_inline void
-prefetch(const uint64 *hashes, int row, const uint32 *slots, uint32 mask, const char *groups, Size group_size)
+prefetch_group(const char *group, Size group_size)
 {
-	uint32 hash = hashes[row + SFOPT_PREFETCH_ROWS / 2];
-	uint32 slot = hash & mask;
-	const char *group;
-
-	__builtin_prefetch(&slots[hashes[row + SFOPT_PREFETCH_ROWS] & mask]);
-	while (slots[slot] != 0 && ((slots[slot] ^ hash) & TAG_MASK) != 0)
-		slot = (slot + 1) & mask;
-	if (slots[slot] == 0)
-		return;
-	group = groups + ((slots[slot] & SFOPT_MAX_GROUPS) - 1) * group_size;
 	__builtin_prefetch(group);
 	__builtin_prefetch(group + Min(group_size, 65) - 1);
 	if (group_size > 64)
 		__builtin_prefetch(group + Min(group_size, 129) - 1);
 	if (group_size > 128)
 		__builtin_prefetch(group + Min(group_size, 193) - 1);
+}
+
+static pg_attribute_always_inline char *
+group_of(const SfoptTable *table, uint32 entry)
+{
+	return table->groups + ((entry & SFOPT_MAX_GROUPS) - 1) * table->group_size;
+}
+
+/* The first entry that a hash might belong to, or zero. */
+static pg_attribute_always_inline uint32
+likely_entry(const SfoptTable *table, uint32 hash)
+{
+	uint32 slot = hash & (table->nslots - 1);
+
+	while (table->slots[slot] != 0 && ((table->slots[slot] ^ hash) & TAG_MASK) != 0)
+		slot = (slot + 1) & (table->nslots - 1);
+	return table->slots[slot];
+}
+
+/* Prefetches the slot of a later row, the group of a nearer one, and the indirect value of the nearest. */
+static pg_attribute_always_inline void
+prefetch(const SfoptTable *table, const uint64 *hashes, bool has_indirect)
+{
+	uint32 entry = likely_entry(table, hashes[SFOPT_PREFETCH_ROWS / 2]);
+
+	__builtin_prefetch(&table->slots[hashes[SFOPT_PREFETCH_ROWS] & (table->nslots - 1)]);
+	if (entry != 0)
+		prefetch_group(group_of(table, entry), table->group_size);
+	if (has_indirect && (entry = likely_entry(table, hashes[SFOPT_PREFETCH_ROWS / 4])) != 0)
+		__builtin_prefetch(((const char **) group_of(table, entry))[table->keys->nwords]);
 }
 
 static pg_attribute_always_inline bool
@@ -162,7 +239,7 @@ words_equal(const uint64 *left, const uint64 *right, int nwords)
 	return difference == 0;
 }
 
-static pg_attribute_always_inline uint64 *
+static pg_attribute_always_inline void
 add_group(SfoptTable *table, int row, int nwords)
 {
 	const SfoptKeys *keys = table->keys;
@@ -172,41 +249,55 @@ add_group(SfoptTable *table, int row, int nwords)
 	memset((char *) group + table->key_size, 0, table->zeroed_size);
 	if (keys->has_indirect)
 		sfopt_keys_store_indirect(keys, row, group, table->value_memory);
-	return group;
+}
+
+/* The slot of a row's group, or the empty one where it belongs. */
+static pg_attribute_always_inline uint32 *
+find_slot(const SfoptTable *table, const SfoptKeys *keys, int row, const uint64 *words, int nwords, bool has_indirect)
+{
+	uint32 hash = keys->hashes[row];
+	uint32 slot = hash & (table->nslots - 1);
+
+	for (uint32 entry; (entry = table->slots[slot]) != 0; slot = (slot + 1) & (table->nslots - 1))
+	{
+		const uint64 *group = (const uint64 *) group_of(table, entry);
+
+		if (likely(((entry ^ hash) & TAG_MASK) == 0 && words_equal(group, words, nwords) &&
+				   (!has_indirect || sfopt_keys_indirect_equal(keys, row, group))))
+			break;
+	}
+	return &table->slots[slot];
 }
 
 /* Returns the number of misses, or -1 if the table must grow first. */
 static pg_attribute_always_inline int
-probe(SfoptTable *table, int nrows, char **states, int nwords, bool has_indirect)
+probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
 {
+	const SfoptTable layout = *table; /* which can stay in registers */
 	const SfoptKeys *keys = table->keys;
 	const uint64 *words = keys->words;
-	uint32 *slots = table->slots;
-	uint32 mask = table->nslots - 1;
+	const bool *nulls = keys->lone_nulls;
 	uint32 full = growth_point(table);
-	char *groups = table->groups;
-	Size group_size = table->group_size;
-	Size key_size = table->key_size;
 	bool is_large = sfopt_table_bytes(table) > CACHED_BYTES;
 	int misses = 0;
 
 	for (int row = 0; row < nrows; row++, words += nwords)
 	{
-		uint32 hash = keys->hashes[row];
-		uint32 slot = hash & mask;
-		uint64 *group = NULL;
-		uint32 entry;
+		uint32 *slot;
 
-		if (is_large)
-			prefetch(keys->hashes, row, slots, mask, groups, group_size);
-		for (; (entry = slots[slot]) != 0; slot = (slot + 1) & mask)
-		{
-			group = (uint64 *) (groups + ((entry & SFOPT_MAX_GROUPS) - 1) * group_size);
-			if (likely(((entry ^ hash) & TAG_MASK) == 0 && words_equal(group, words, nwords) &&
-					   (!has_indirect || sfopt_keys_indirect_equal(keys, row, group))))
-				break;
-		}
-		if (unlikely(entry == 0))
+		if (is_large && probing == PROBE_DIRECT)
+			__builtin_prefetch(&layout.slots[(words[SFOPT_PREFETCH_ROWS] - layout.base) & (layout.nslots - 1)]);
+		else if (is_large)
+			prefetch(&layout, keys->hashes + row, probing == PROBE_INDIRECT);
+
+		if (probing >= PROBE_INTEGER && unlikely(nulls[row]))
+			slot = &table->null_slot;
+		else if (probing == PROBE_DIRECT)
+			slot = likely(*words - layout.base < layout.nslots) ? &layout.slots[*words - layout.base] : NULL;
+		else
+			slot = find_slot(&layout, keys, row, words, nwords, probing == PROBE_INDIRECT);
+
+		if (unlikely(slot == NULL || *slot == 0))
 		{
 			if (table->ngroups == table->max_groups)
 			{
@@ -214,12 +305,14 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, bool has_indirect
 				misses++;
 				continue;
 			}
-			if (table->ngroups >= full)
+			if (slot == NULL || table->ngroups >= full)
 				return -1;
-			group = add_group(table, row, nwords);
-			slots[slot] = (hash & TAG_MASK) | table->ngroups;
+			add_group(table, row, nwords);
+			*slot = ((uint32) keys->hashes[row] & TAG_MASK) | table->ngroups;
 		}
-		states[row] = (char *) group + key_size;
+		states[row] = group_of(&layout, *slot) + layout.key_size;
+		if (is_large && probing == PROBE_DIRECT)
+			prefetch_group(states[row], layout.group_size - layout.key_size);
 	}
 	return misses;
 }
@@ -229,18 +322,22 @@ probe_batch(SfoptTable *table, int nrows, char **states)
 {
 	int nwords = table->keys->nwords;
 
+	if (table->is_direct)
+		return probe(table, nrows, states, 1, PROBE_DIRECT);
+	if (table->keys->is_lone_integer)
+		return probe(table, nrows, states, 1, PROBE_INTEGER);
 	if (table->keys->has_indirect)
-		return probe(table, nrows, states, nwords, true);
+		return probe(table, nrows, states, nwords, PROBE_INDIRECT);
 	switch (nwords)
 	{
 		case 2:
-			return probe(table, nrows, states, 2, false);
+			return probe(table, nrows, states, 2, PROBE_WORDS);
 		case 3:
-			return probe(table, nrows, states, 3, false);
+			return probe(table, nrows, states, 3, PROBE_WORDS);
 		case 4:
-			return probe(table, nrows, states, 4, false);
+			return probe(table, nrows, states, 4, PROBE_WORDS);
 		default:
-			return probe(table, nrows, states, nwords, false);
+			return probe(table, nrows, states, nwords, PROBE_WORDS);
 	}
 }
 
@@ -260,7 +357,7 @@ sfopt_table_lookup(SfoptTable *table, const SfoptColumn *columns, int nrows, cha
 
 	/* Growing moves the groups, so the batch starts over. */
 	while ((misses = probe_batch(table, nprobes, states)) < 0)
-		grow(table);
+		grow(table, nprobes);
 	for (int row = nprobes; row < nrows; row++)
 		states[row] = states[0];
 

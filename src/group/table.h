@@ -25,10 +25,16 @@ typedef struct SfoptTable
 	uint32 ngroups;
 
 	char *groups; /* key, then state, in the order of arrival */
+	char *group_allocation;
 	uint32 group_capacity;
 	uint32 *slots;
 	uint32 nslots;
 	uint32 slot_capacity;
+
+	/* If the key is a lone integer: */
+	uint32 null_slot;
+	bool is_direct; /* a key's slot is at its distance from base */
+	uint64 base;
 } SfoptTable;
 
 extern SfoptTable *sfopt_table_create(SfoptKeys *keys, Size state_size, Size zeroed_size,
@@ -50,6 +56,16 @@ static inline const uint64 *
 sfopt_table_key(const SfoptTable *table, uint32 group)
 {
 	return (const uint64 *) (table->groups + group * table->group_size);
+}
+
+/* One column of a group's key.  A by-reference result lives as long as the group stays in place. */
+static inline Datum
+sfopt_table_value(const SfoptTable *table, uint32 group, int column, bool *isnull)
+{
+	Datum value = sfopt_keys_decode(table->keys, sfopt_table_key(table, group), column, isnull);
+
+	*isnull |= group + 1 == (table->null_slot & SFOPT_MAX_GROUPS);
+	return value;
 }
 
 static inline char *

@@ -33,12 +33,12 @@ typedef enum Holding
 typedef struct Entry
 {
 	Datum key;
+	Holding holding;
 	union
 	{
 		Datum datum;
 		uint64 words[INLINE_BYTES / sizeof(uint64)];
-	} value;
-	Holding holding;
+	} value; /* a lone entry for a by-value type ends after the datum */
 } Entry;
 
 /* The best n form a heap with the worst at its root. */
@@ -93,6 +93,8 @@ prepare(SfoptKernel *kernel, Aggref *aggref)
 	get_typlenbyvalalign(key_type, &best->key.length, &best->key.by_value, &best->key.alignment);
 	get_typlenbyvalalign(spec->type, &best->value.length, &best->value.by_value, &best->value.alignment);
 
+	if (spec->nargs < 3 && best->value.by_value)
+		kernel->state_size = offsetof(Entry, value) + sizeof(Datum);
 	if (spec->nargs == 3 && aggref != NULL && IsA(lthird_node(TargetEntry, aggref->args)->expr, Const))
 	{
 		uint32 limit = DatumGetInt32(((Const *) lthird_node(TargetEntry, aggref->args)->expr)->constvalue);
@@ -246,17 +248,41 @@ best_offer(SfoptKernel *kernel, void *state, Datum key, NullableDatum value)
 static void
 best_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows)
 {
-	SfoptColumn keys = args[((Best *) kernel->data)->key_column];
+	const Best *best = kernel->data;
+	SfoptColumn values = args[0];
+	SfoptColumn keys = args[best->key_column];
+	int64 flip = best->direction < 0 ? -1 : 0;
+	uint16 storage[SFOPT_BATCH_ROWS];
 
-	sfopt_foreach_row(row, rows) if (!keys.nulls[row])
-		best_offer(kernel, sfopt_target(targets, row), keys.values[row], (NullableDatum){args[0].values[row], args[0].nulls[row]});
+	rows = sfopt_select_nulls(keys, false, rows, storage);
+	if (best->ordinal != SFOPT_ORDINAL_INT64 || !best->value.by_value)
+	{
+		sfopt_foreach_row(row, rows)
+			best_offer(kernel, sfopt_target(targets, row), keys.values[row], (NullableDatum){values.values[row], values.nulls[row]});
+		return;
+	}
+
+	/* The usual case, a number by a timestamp, has nothing to copy or free. */
+	sfopt_foreach_row(row, rows)
+	{
+		Entry *entry = sfopt_target(targets, row);
+
+		if (entry->holding != HOLDS_NOTHING && ((int64) keys.values[row] ^ flip) <= ((int64) entry->key ^ flip))
+			continue;
+		entry->key = keys.values[row];
+		entry->holding = values.nulls[row] ? HOLDS_NULL : HOLDS_DATUM;
+		entry->value.datum = values.values[row];
+	}
 }
 
 static void
 best_save(SfoptKernel *kernel, void *state, SfoptStateWriter *writer)
 {
-	if (((Entry *) state)->holding != HOLDS_NOTHING)
-		save_entries(kernel->data, (Saved){.count = 1}, state, writer);
+	Entry entry = {0};
+
+	memcpy(&entry, state, kernel->state_size);
+	if (entry.holding != HOLDS_NOTHING)
+		save_entries(kernel->data, (Saved){.count = 1}, &entry, writer);
 }
 
 static void

@@ -1,10 +1,9 @@
 /*
  * values.c
- *	  The kernel that keeps all values of a group, for percentiles, modes and count(DISTINCT).
+ *	  The kernel that keeps all values of a group, for percentiles and modes.
  *
  * Percentiles are selected: by radix if all values are words, else by
- * comparison.  Modes and distinct values are counted in a hash table.  Only a
- * group that is too large for those two is sorted.
+ * comparison.  Only a group that is too large for the latter is sorted.
  */
 #include "postgres.h"
 
@@ -19,25 +18,11 @@
 #include "utils/typcache.h"
 
 #include "batch/decimal.h"
-#include "group/table.h"
 #include "kernel/radix_select.h"
 #include "kernel/values.h"
 
-/* A query may have many kernels, so each keeps only a small hash table between groups. */
-#define KEPT_COUNTER_BYTES ((Size) 128 * 1024)
-
-/* Reads a state's values a block at a time, in memory that is reset for each. */
-typedef struct Replay
-{
-	SfoptKernel *kernel;
-	SfoptCollectionReader reader;
-	MemoryContext memory;
-	int count;
-	Datum values[SFOPT_BATCH_ROWS];
-} Replay;
-
-static void *
-values_prepare(SfoptKernel *kernel, Aggref *aggref)
+void *
+sfopt_values_prepare(SfoptKernel *kernel, Aggref *aggref)
 {
 	SfoptValues *values = palloc0(sizeof(SfoptValues));
 	const SfoptKernelSpec *spec = &kernel->spec;
@@ -50,22 +35,17 @@ values_prepare(SfoptKernel *kernel, Aggref *aggref)
 	return values;
 }
 
-static inline int
-compare(SfoptValues *values, Datum left, Datum right)
-{
-	return ApplySortComparator(left, false, right, false, &values->support);
-}
-
-static void
-begin_replay(Replay *replay, SfoptKernel *kernel, void *state)
+void
+sfopt_replay_begin(SfoptReplay *replay, SfoptKernel *kernel, void *state)
 {
 	replay->kernel = kernel;
 	replay->reader = sfopt_collection_reader(kernel->host, state);
 	replay->memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt values", ALLOCSET_DEFAULT_SIZES);
 }
 
-static bool
-replay_block(Replay *replay)
+/* Returns false at the end. */
+bool
+sfopt_replay_next(SfoptReplay *replay)
 {
 	MemoryContext caller = MemoryContextSwitchTo(replay->memory);
 
@@ -76,16 +56,16 @@ replay_block(Replay *replay)
 	return replay->count > 0;
 }
 
-static Tuplesortstate *
-sort_values(SfoptKernel *kernel, void *state)
+Tuplesortstate *
+sfopt_values_sort(SfoptKernel *kernel, void *state)
 {
 	SfoptValues *values = kernel->data;
 	Tuplesortstate *sort = tuplesort_begin_datum(kernel->spec.type, values->order, kernel->spec.collation, false,
 												 (int) (kernel->host->finish_budget / 1024), NULL, TUPLESORT_NONE);
-	Replay replay;
+	SfoptReplay replay;
 
-	begin_replay(&replay, kernel, state);
-	while (replay_block(&replay))
+	sfopt_replay_begin(&replay, kernel, state);
+	while (sfopt_replay_next(&replay))
 		for (int i = 0; i < replay.count; i++)
 			tuplesort_putdatum(sort, replay.values[i], false);
 	MemoryContextDelete(replay.memory);
@@ -96,7 +76,7 @@ sort_values(SfoptKernel *kernel, void *state)
 static void
 select_by_sorting(SfoptKernel *kernel, void *state, const int64 *ranks, int nranks, Datum *results)
 {
-	Tuplesortstate *sort = sort_values(kernel, state);
+	Tuplesortstate *sort = sfopt_values_sort(kernel, state);
 	int64 passed = 0;
 	bool isnull;
 
@@ -126,7 +106,7 @@ quickselect(SfoptValues *values, Datum *array, int64 low, int64 high, const int6
 		for (int64 i = low; i < greater_start;)
 		{
 			Datum value = array[i];
-			int order = compare(values, value, pivot);
+			int order = sfopt_values_compare(values, value, pivot);
 			int64 other = order < 0 ? less_end++ : order > 0 ? --greater_start :
 															   i;
 
@@ -184,166 +164,6 @@ values_select(SfoptKernel *kernel, void *state, const int64 *ranks, int nranks, 
 		select_by_sorting(kernel, state, ranks, nranks, results);
 }
 
-/* The commonest value so far. */
-typedef struct Commonest
-{
-	bool descending;
-	int64 count;
-	Datum value;
-	int64 distinct; /* values seen */
-} Commonest;
-
-/* Of equally common values, the first in the requested order wins. */
-static bool
-improves_mode(SfoptValues *values, const Commonest *mode, Datum value, int64 count)
-{
-	return count > mode->count || (count == mode->count && (compare(values, value, mode->value) > 0) == mode->descending);
-}
-
-static SfoptTable *
-get_counter(SfoptKernel *kernel)
-{
-	SfoptValues *values = kernel->data;
-	Oid equality;
-
-	if (values->counter != NULL)
-		return values->counter;
-	equality = get_equality_op_for_ordering_op(values->order, NULL);
-	if (op_hashjoinable(equality, kernel->spec.type))
-	{
-		MemoryContext memory = AllocSetContextCreate(values->memory, "sfopt counter", ALLOCSET_DEFAULT_SIZES);
-		MemoryContext caller = MemoryContextSwitchTo(memory);
-		SfoptKeys *keys = sfopt_keys_create(1);
-
-		sfopt_keys_add(keys, kernel->spec.type, equality, kernel->spec.collation);
-		values->counter = sfopt_table_create(keys, sizeof(int64), sizeof(int64),
-											 AllocSetContextCreate(memory, "sfopt counted values", ALLOCSET_SMALL_SIZES));
-		MemoryContextSwitchTo(caller);
-	}
-	return values->counter;
-}
-
-static void
-trim_counter(SfoptValues *values)
-{
-	if (values->counter == NULL || MemoryContextMemAllocated(values->counter->array_memory, true) <= KEPT_COUNTER_BYTES)
-		return;
-	MemoryContextDelete(values->counter->array_memory);
-	values->counter = NULL;
-}
-
-/* Returns a table of each value's count, or NULL if the values cannot be hashed or too many differ. */
-static SfoptTable *
-count_values(SfoptKernel *kernel, void *state)
-{
-	SfoptTable *table = get_counter(kernel);
-	Size budget = kernel->host->finish_budget / 2;
-	bool fits = true;
-	Replay replay;
-
-	if (table == NULL)
-		return NULL;
-	MemoryContextReset(table->value_memory);
-	sfopt_table_reset(table, sfopt_table_groups_within(table, budget), (double) Min(sfopt_collection_size(state) / sizeof(int64), SFOPT_BATCH_ROWS));
-	begin_replay(&replay, kernel, state);
-	while (fits && replay_block(&replay))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(replay.memory);
-		SfoptColumn column = {replay.values, sfopt_no_nulls};
-		char *counts[SFOPT_BATCH_ROWS];
-		uint16 storage[SFOPT_BATCH_ROWS];
-
-		fits = sfopt_table_lookup(table, &column, replay.count, counts, storage).count == replay.count &&
-			   MemoryContextMemAllocated(table->value_memory, false) <= budget;
-		for (int i = 0; fits && i < replay.count; i++)
-			*(int64 *) counts[i] += 1;
-		MemoryContextSwitchTo(caller);
-	}
-	MemoryContextDelete(replay.memory);
-	return fits ? table : NULL;
-}
-
-static void
-mode_from_counts(SfoptValues *values, const SfoptTable *table, Commonest *mode)
-{
-	for (uint32 group = 0; group < table->ngroups; group++)
-	{
-		int64 count = *(int64 *) sfopt_table_state(table, group);
-		bool isnull;
-		Datum value = sfopt_keys_decode(table->keys, sfopt_table_key(table, group), 0, &isnull);
-
-		if (improves_mode(values, mode, value, count))
-			*mode = (Commonest){mode->descending, count, value, 0};
-	}
-	mode->value = datumCopy(mode->value, values->by_value, values->length);
-}
-
-static void
-mode_by_sorting(SfoptKernel *kernel, void *state, Commonest *mode)
-{
-	SfoptValues *values = kernel->data;
-	Tuplesortstate *sort = sort_values(kernel, state);
-	Datum run;
-	bool isnull;
-	bool more = tuplesort_getdatum(sort, true, true, &run, &isnull, NULL);
-
-	while (more)
-	{
-		Datum loser = run;
-		Datum next = 0;
-		int64 count = 1;
-
-		for (; (more = tuplesort_getdatum(sort, true, true, &next, &isnull, NULL)) && compare(values, run, next) == 0; count++)
-			if (!values->by_value)
-				pfree(DatumGetPointer(next));
-		if (improves_mode(values, mode, run, count))
-		{
-			loser = mode->value;
-			*mode = (Commonest){mode->descending, count, run, mode->distinct};
-		}
-		mode->distinct++;
-		if (!values->by_value && loser != 0)
-			pfree(DatumGetPointer(loser));
-		run = next;
-		CHECK_FOR_INTERRUPTS();
-	}
-	tuplesort_end(sort);
-}
-
-Datum
-sfopt_values_mode(SfoptKernel *kernel, void *state, bool descending, bool *isnull)
-{
-	Commonest mode = {.descending = descending};
-	SfoptTable *table;
-
-	*isnull = ((SfoptCollection *) state)->last == NULL;
-	if (*isnull)
-		return 0;
-	if ((table = count_values(kernel, state)) != NULL)
-		mode_from_counts(kernel->data, table, &mode);
-	else
-		mode_by_sorting(kernel, state, &mode);
-	trim_counter(kernel->data);
-	return mode.value;
-}
-
-static Datum
-distinct_count_finish(SfoptKernel *kernel, void *state, bool *isnull)
-{
-	Commonest mode = {0};
-	SfoptTable *table;
-
-	*isnull = false;
-	if (((SfoptCollection *) state)->last == NULL)
-		return Int64GetDatum(0);
-	if ((table = count_values(kernel, state)) != NULL)
-		mode.distinct = table->ngroups;
-	else
-		mode_by_sorting(kernel, state, &mode);
-	trim_counter(kernel->data);
-	return Int64GetDatum(mode.distinct);
-}
-
 /* percentile_cont's arithmetic for float8 and interval, step for step, so that it rounds and overflows alike. */
 Datum
 sfopt_interpolate(Oid type, Datum first, Datum second, float8 proportion)
@@ -399,7 +219,7 @@ sfopt_median_finish(SfoptKernel *kernel, void *state, bool *isnull)
 
 const SfoptKernelClass sfopt_values_kernel = {
 	.state_size = sizeof(SfoptCollection),
-	.prepare = values_prepare,
+	.prepare = sfopt_values_prepare,
 	.add = sfopt_values_add,
 	.save = sfopt_values_save,
 	.merge = sfopt_values_merge,
@@ -407,15 +227,4 @@ const SfoptKernelClass sfopt_values_kernel = {
 	.finish = sfopt_median_finish,
 	.count = values_count,
 	.select = values_select,
-};
-
-const SfoptKernelClass sfopt_distinct_count_kernel = {
-	.state_size = sizeof(SfoptCollection),
-	.prepare = values_prepare,
-	.add = sfopt_values_add,
-	.repetition = sfopt_repeat_once,
-	.save = sfopt_values_save,
-	.merge = sfopt_values_merge,
-	.shed = sfopt_collection_shed,
-	.finish = distinct_count_finish,
 };

@@ -27,8 +27,25 @@ typedef struct SfoptValues
 	Oid order;
 	SortSupportData support;
 	struct SfoptTable *counter; /* made when needed */
+	int batches_to_pause;		/* before count(DISTINCT) seeks repeats again */
 	MemoryContext memory;
 } SfoptValues;
+
+/* Reads a state's values a block at a time, in memory that is reset for each and that the reader deletes. */
+typedef struct SfoptReplay
+{
+	SfoptKernel *kernel;
+	SfoptCollectionReader reader;
+	MemoryContext memory;
+	int count;
+	Datum values[SFOPT_BATCH_ROWS];
+} SfoptReplay;
+
+static inline int
+sfopt_values_compare(SfoptValues *values, Datum left, Datum right)
+{
+	return ApplySortComparator(left, false, right, false, &values->support);
+}
 
 /* value_words.c */
 extern void sfopt_values_choose_codec(SfoptValues *values, const SfoptKernelSpec *spec);
@@ -39,8 +56,14 @@ extern int64 sfopt_values_survey(SfoptKernel *kernel, SfoptCollection *collectio
 extern Datum sfopt_values_decode(const SfoptValues *values, int64 word);
 extern int sfopt_values_read(SfoptKernel *kernel, SfoptCollectionReader *reader, Datum *out);
 
-/* values.c */
+/* tally.c */
 extern Datum sfopt_values_mode(SfoptKernel *kernel, void *state, bool descending, bool *isnull);
+
+/* values.c */
+extern void *sfopt_values_prepare(SfoptKernel *kernel, Aggref *aggref);
+extern void sfopt_replay_begin(SfoptReplay *replay, SfoptKernel *kernel, void *state);
+extern bool sfopt_replay_next(SfoptReplay *replay);
+extern Tuplesortstate *sfopt_values_sort(SfoptKernel *kernel, void *state);
 extern Datum sfopt_median_finish(SfoptKernel *kernel, void *state, bool *isnull);
 extern Datum sfopt_interpolate(Oid type, Datum first, Datum second, float8 proportion);
 

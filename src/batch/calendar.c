@@ -1,0 +1,195 @@
+/*
+ * calendar.c
+ *	  Shortcuts for date_trunc, extract, to_char and the casts between dates and timestamps.
+ *
+ * Their result often depends only on the day, hour or minute of the local time.
+ * So the function is called for one row of each such period, and its result is
+ * remembered for the others.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "pgtime.h"
+#include "port/pg_bitutils.h"
+#include "utils/date.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "batch/shortcut.h"
+
+/* Over five years of days. */
+#define REMEMBERED 2048
+
+/* Only so many days around the year 2000 are handled here, and counted from the first.  No function fails on them or returns NULL. */
+#define DAYS_EACH_WAY 400000
+
+#define UNSTEADY_OFFSET PG_INT32_MIN
+
+/* A key is never zero. */
+typedef struct Memo
+{
+	uint64 key;
+	Datum value;
+} Memo;
+
+typedef struct Calendar
+{
+	SfoptShortcut base;
+	FunctionCallInfo call;
+	int moment; /* its position among the arguments */
+	Oid type;
+	uint64 period; /* in seconds */
+	bool by_value; /* or else results last only for a batch */
+
+	pg_tz *zone;   /* in which the memos hold */
+	Memo *offsets; /* from UTC, in seconds, by the day in UTC */
+	Memo *results; /* by local period and offset */
+} Calendar;
+
+static int32
+find_offset(uint64 day)
+{
+	pg_time_t start = ((pg_time_t) day - DAYS_EACH_WAY + POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY;
+	pg_time_t boundary;
+	long offset;
+	int is_dst;
+	int found = pg_next_dst_boundary(&start, &offset, &is_dst, &boundary, &offset, &is_dst, session_timezone);
+
+	if (found < 0 || (found > 0 && boundary < start + SECS_PER_DAY))
+		return UNSTEADY_OFFSET;
+	return (int32) pg_localtime(&start, session_timezone)->tm_gmtoff;
+}
+
+/* Zero if the moment is not handled here. */
+static inline uint64
+key_of(Calendar *calendar, Datum moment)
+{
+	uint64 second = ((uint64) moment + DAYS_EACH_WAY * USECS_PER_DAY) / USECS_PER_SEC;
+	uint64 day = calendar->type == DATEOID ? (uint64) ((int64) DatumGetDateADT(moment) + DAYS_EACH_WAY) : second / SECS_PER_DAY;
+	int32 offset = 0;
+
+	if (day < 30 || day > 2 * (uint64) DAYS_EACH_WAY)
+		return 0;
+	if (calendar->type == DATEOID)
+		return day;
+	if (calendar->type == TIMESTAMPTZOID)
+	{
+		Memo *memo = &calendar->offsets[day % REMEMBERED];
+
+		if (unlikely(memo->key != day))
+			*memo = (Memo){day, Int32GetDatum(find_offset(day))};
+		if ((offset = DatumGetInt32(memo->value)) == UNSTEADY_OFFSET)
+			return 0;
+	}
+
+	/* The same hour can come twice, at two offsets. */
+	return (second + offset) / calendar->period | (uint64) offset << 32;
+}
+
+static int
+recall_results(SfoptShortcut *shortcut, SfoptOperands operands, SfoptSelection rows, uint16 *rest)
+{
+	Calendar *calendar = (Calendar *) shortcut;
+	FunctionCallInfo call = calendar->call;
+	const Datum *moments = calendar->moment == 0 ? operands.left : operands.right;
+	uint32 nresults = calendar->by_value ? REMEMBERED : pg_nextpower2_32(Min(rows.count + 1, REMEMBERED));
+	int nrest = 0;
+
+	/* A cursor's time zone can change between two fetches. */
+	if (calendar->zone != session_timezone)
+		memset(calendar->offsets, 0, REMEMBERED * sizeof(Memo));
+	if (calendar->zone != session_timezone || !calendar->by_value)
+		memset(calendar->results, 0, nresults * sizeof(Memo));
+	calendar->zone = session_timezone;
+
+	sfopt_foreach_row(row, rows)
+	{
+		uint64 key = key_of(calendar, moments[row]);
+		Memo *memo = &calendar->results[key & (nresults - 1)];
+
+		if (unlikely(key == 0))
+		{
+			rest[nrest++] = row;
+			continue;
+		}
+		if (memo->key != key)
+		{
+			call->args[0] = (NullableDatum){operands.left[row], false};
+			call->args[call->nargs - 1] = (NullableDatum){operands.right[row], false};
+			*memo = (Memo){key, FunctionCallInvoke(call)};
+		}
+		operands.out[row] = memo->value;
+	}
+	return nrest;
+}
+
+/* The period on which a field depends, or zero. */
+static uint64
+period_of_field(const char *field)
+{
+	static const char *const daily[] = {"day", "week", "month", "quarter", "year", "dow", "isodow", "doy", "isoyear"};
+
+	for (size_t i = 0; field != NULL && i < lengthof(daily); i++)
+		if (pg_strcasecmp(field, daily[i]) == 0)
+			return SECS_PER_DAY;
+	if (field != NULL && pg_strcasecmp(field, "hour") == 0)
+		return SECS_PER_HOUR;
+	return field != NULL && pg_strcasecmp(field, "minute") == 0 ? SECS_PER_MINUTE : 0;
+}
+
+/* These characters spell no pattern for a time or a localized name. */
+static uint64
+period_of_format(const char *format)
+{
+	return format != NULL && format[0] != '\0' && format[strspn(format, "YMDQW-/. ")] == '\0' ? SECS_PER_DAY : 0;
+}
+
+SfoptShortcut *
+sfopt_calendar_shortcut(FunctionCallInfo call, List *args)
+{
+	Calendar *calendar;
+	uint64 period = 0;
+	int moment = 0;
+
+	switch (call->flinfo->fn_oid)
+	{
+		case F_DATE_TIMESTAMP:
+		case F_DATE_TIMESTAMPTZ:
+		case F_TIMESTAMPTZ_DATE:
+			period = SECS_PER_DAY;
+			break;
+		case F_DATE_PART_TEXT_TIMESTAMP:
+		case F_DATE_PART_TEXT_TIMESTAMPTZ:
+		case F_DATE_TRUNC_TEXT_TIMESTAMP:
+		case F_DATE_TRUNC_TEXT_TIMESTAMPTZ:
+		case F_EXTRACT_TEXT_DATE:
+		case F_EXTRACT_TEXT_TIMESTAMP:
+		case F_EXTRACT_TEXT_TIMESTAMPTZ:
+			period = period_of_field(sfopt_constant_text(linitial(args)));
+			moment = 1;
+			break;
+		case F_TO_CHAR_TIMESTAMP_TEXT:
+		case F_TO_CHAR_TIMESTAMPTZ_TEXT:
+			period = period_of_format(sfopt_constant_text(lsecond(args)));
+			break;
+		default:
+			break;
+	}
+	if (period == 0)
+		return NULL;
+
+	calendar = palloc(sizeof(Calendar));
+	*calendar = (Calendar){
+		.base = {recall_results},
+		.call = call,
+		.moment = moment,
+		.type = getBaseType(exprType(list_nth(args, moment))),
+		.period = period,
+		.by_value = get_typbyval(exprType(call->flinfo->fn_expr)),
+		.offsets = palloc(REMEMBERED * sizeof(Memo)),
+		.results = palloc(REMEMBERED * sizeof(Memo)),
+	};
+	return &calendar->base;
+}
