@@ -22,6 +22,9 @@
 /* The planner charges a random read for each page of each index probe, although repeated probes find most in memory. */
 #define PROBE_OVERESTIMATE 10
 
+/* It charges nothing for the values that an aggregate decodes and copies. */
+#define COPYING_UNDERESTIMATE 2
+
 typedef struct Survey
 {
 	const Query *top;
@@ -58,7 +61,7 @@ survey_level(Query *query, void *context)
 	foreach(cell, query->cteList)
 		survey->unsuitable |= lfirst_node(CommonTableExpr, cell)->ctematerialized == CTEMaterializeNever && lfirst_node(CommonTableExpr, cell)->cterefcount > 1;
 	survey->unsuitable |= query->rowMarks != NIL;
-	survey->promising |= could_be_anti_join(query) ||
+	survey->promising |= could_be_anti_join(query) || sfopt_order_of_winners(query) != NULL ||
 						 (query != survey->top && ((query->sortClause != NIL && query->limitCount != NULL) || sfopt_selects_extreme(query) ||
 												   (query->hasAggs && contain_vars_of_level(query->jointree->quals, 1))));
 }
@@ -117,8 +120,11 @@ sfopt_accept_rewrite(SfoptRewriting *rewriting, const Query *query, const char *
 static void
 rewrite_level(Query *query, void *rewriting)
 {
-	SfoptScope scope = sfopt_scope(query);
+	SfoptScope scope;
 
+	/* First, as it takes the groups off the end of the range table, and the others add to that. */
+	sfopt_rewrite_winners(rewriting, query);
+	scope = sfopt_scope(query);
 	sfopt_rewrite_extremes(rewriting, &scope);
 	sfopt_rewrite_anti_joins(rewriting, &scope);
 	sfopt_rewrite_correlated(rewriting, &scope);
@@ -126,10 +132,9 @@ rewrite_level(Query *query, void *rewriting)
 
 /* A rewritten copy, or NULL. */
 static Query *
-make_alternative(Query *query, int options, ParamListInfo params)
+make_alternative(Query *query, int options, SfoptRewriting *rewriting)
 {
 	Survey survey = {.top = query};
-	SfoptRewriting rewriting = {.params = params};
 
 	/* A cursor wants its first row soon, and WHERE CURRENT OF needs the table's own scan. */
 	if (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL))
@@ -139,8 +144,8 @@ make_alternative(Query *query, int options, ParamListInfo params)
 		return NULL;
 	query = copyObject(query);
 	sfopt_visit_levels(query, inline_ctes, NULL);
-	sfopt_visit_levels(query, rewrite_level, &rewriting);
-	return rewriting.changed ? query : NULL;
+	sfopt_visit_levels(query, rewrite_level, rewriting);
+	return rewriting->changed ? query : NULL;
 }
 
 static bool
@@ -203,7 +208,8 @@ PlannedStmt *
 sfopt_plan_cheaper_form(planner_hook_type plan, Query *query, const char *text, int options, ParamListInfo params)
 {
 	int earlier = sfopt_findings != NULL ? list_length(*sfopt_findings) : 0;
-	Query *alternative = make_alternative(query, options, params);
+	SfoptRewriting rewriting = {.params = params};
+	Query *alternative = make_alternative(query, options, &rewriting);
 	List *rewrites = take_findings(earlier);
 	PlannedStmt *written = plan(query, text, options, params);
 	List *offers = take_findings(earlier);
@@ -213,7 +219,7 @@ sfopt_plan_cheaper_form(planner_hook_type plan, Query *query, const char *text, 
 		PlannedStmt *rewritten = plan(alternative, text, options, params);
 		List *other_offers = take_findings(earlier);
 
-		if (sfopt_force || rewritten->planTree->total_cost < optimistic_cost(written))
+		if (sfopt_force || rewritten->planTree->total_cost < optimistic_cost(written) * (rewriting.spares_copying ? COPYING_UNDERESTIMATE : 1))
 		{
 			restore_findings(rewrites, other_offers, true);
 			return rewritten;

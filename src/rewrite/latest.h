@@ -1,6 +1,6 @@
 /*
  * latest.h
- *	  The rewrites of self-joins and subqueries that find the latest rows.
+ *	  The rewrites of self-joins, subqueries and groupings that find the latest rows.
  */
 #ifndef SFOPT_LATEST_H
 #define SFOPT_LATEST_H
@@ -12,6 +12,7 @@ typedef struct SfoptRewriting
 {
 	ParamListInfo params;
 	bool changed;
+	bool spares_copying; /* of values by aggregates */
 } SfoptRewriting;
 
 /* Reports a pattern.  Returns true if there is no reason, and the caller must then rewrite it. */
@@ -21,5 +22,7 @@ extern bool sfopt_selects_extreme(const Query *query);
 extern void sfopt_rewrite_extremes(SfoptRewriting *rewriting, const SfoptScope *scope);
 extern void sfopt_rewrite_anti_joins(SfoptRewriting *rewriting, const SfoptScope *scope);
 extern void sfopt_rewrite_correlated(SfoptRewriting *rewriting, const SfoptScope *scope);
+extern SfoptOrderTerm *sfopt_order_of_winners(const Query *query);
+extern void sfopt_rewrite_winners(SfoptRewriting *rewriting, Query *query);
 
 #endif
