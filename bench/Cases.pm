@@ -111,6 +111,11 @@ sub events_having ($condition)
 	return "SELECT event\nFROM gaps\nGROUP BY event\nHAVING $condition\n";
 }
 
+sub last_values_by ($aggregate)
+{
+	return "SELECT user_id, $aggregate(plan, ts) AS plan, $aggregate(score, ts) AS score FROM profiles GROUP BY user_id";
+}
+
 sub totals ($key)
 {
 	return (
@@ -125,11 +130,11 @@ my %median = (
 	summary => "$EVENT_SUMMARY, sum(median * 2)::bigint");
 my %majority = (table => 'gaps', query => events_having($MOSTLY_ZERO), summary => $EVENT_SUMMARY);
 
-my %last_score = (
+my %last_values = (
 	table => 'profiles',
-	query => 'SELECT user_id, score FROM (SELECT *, row_number() OVER (PARTITION BY user_id ORDER BY ts DESC) AS rn '
+	query => 'SELECT user_id, plan, score FROM (SELECT *, row_number() OVER (PARTITION BY user_id ORDER BY ts DESC) AS rn '
 	  . 'FROM profiles) AS numbered WHERE rn = 1',
-	summary => 'count(*), sum(user_id), sum(score)');
+	summary => 'count(*), sum(user_id), sum(length(plan)), sum(score)');
 my %cold = (through => 'cold', no_duckdb => 1, no_jit => 1);
 
 my @HEADLINE = (
@@ -170,12 +175,8 @@ my @FURTHER = (
 	latest_create_as => { latest(), through => 'create_as' },
 	latest_insert => { latest(), through => 'insert' },
 	latest_cold => { latest(), %cold },
-	latest_score => {%last_score},
-	latest_score_direct => {
-		%last_score,
-		duckdb => 'SELECT user_id, max_by(score, ts) AS score FROM profiles GROUP BY user_id',
-		sfopt => 'SELECT user_id, sfopt.max_by(score, ts) AS score FROM profiles GROUP BY user_id'
-	},
+	latest_values => {%last_values},
+	latest_values_direct => { %last_values, duckdb => last_values_by('max_by'), sfopt => last_values_by('sfopt.max_by') },
 
 	pivot_64mb => { pivot(1000), work_mem => '64MB' },
 	pivot_200 => { pivot(200) },

@@ -39,7 +39,7 @@ CREATE ROLE regress_winners;
 GRANT USAGE ON SCHEMA winners TO regress_winners;
 GRANT SELECT ON log TO regress_winners;
 BEGIN;
-REVOKE EXECUTE ON FUNCTION max_by(anyelement, "any") FROM PUBLIC;
+REVOKE EXECUTE ON ALL FUNCTIONS IN SCHEMA sfopt FROM PUBLIC;
 SET ROLE regress_winners;
 SELECT (run('SELECT g, max_by(id, stamp) FROM log GROUP BY g', 'forced')).message;
 ROLLBACK;

@@ -25,6 +25,8 @@
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
+#include "batch/deform.h"
+#include "batch/record.h"
 #include "materialize/log.h"
 #include "version.h"
 
@@ -50,16 +52,15 @@ enum
 #define KIND_DELETE 'd'
 #define KIND_GAP 'g'
 
-/* The rows of a pack are MinimalTuples, each at an aligned offset. */
-#define PACK_HEADER_SIZE MAXALIGN(VARHDRSZ)
+/* A batch takes no more tuples once it has copied this much. */
+#define BATCH_BYTES ((Size) 256 * 1024)
 
+/* A pack is a bytea that holds records, one after the other. */
 typedef struct Packer
 {
 	Relation log;
 	Datum fields[LOG_COLUMNS];
-	List *columns;
-	TupleDesc descriptor;
-	MemoryContext memory; /* for one row */
+	SfoptRecordFormat *format; /* whose batch has the table's columns */
 } Packer;
 
 /* The rows that an event has added, or those that it has removed. */
@@ -68,6 +69,11 @@ typedef struct Side
 	char kind;
 	Tuplestorestate *rows; /* a transition table, or NULL */
 	TupleTableSlot *slot;  /* without one, the only row or NULL */
+	SfoptDeformer *deformer;
+	SfoptBatch batch;
+	int ntuples;
+	HeapTupleHeader tuples[SFOPT_BATCH_ROWS];
+	char *records[SFOPT_BATCH_ROWS];
 	StringInfoData pack;
 } Side;
 
@@ -94,17 +100,56 @@ describe_columns(Relation table, List *columns)
 	return descriptor;
 }
 
-static Side
-open_side(char kind, Relation table, Tuplestorestate *rows, TupleTableSlot *row)
+static void
+write_pack(Packer *packer, char kind, StringInfo pack)
 {
-	Side side = {.kind = kind, .rows = rows, .slot = row};
+	bool nulls[LOG_COLUMNS] = {false};
+	HeapTuple tuple;
 
-	initStringInfo(&side.pack);
-	side.pack.len = PACK_HEADER_SIZE;
-	memset(side.pack.data, 0, PACK_HEADER_SIZE);
+	SET_VARSIZE(pack->data, pack->len);
+	packer->fields[LOG_KIND] = CharGetDatum(kind);
+	packer->fields[LOG_ROWS] = PointerGetDatum(pack->data);
+	tuple = heap_form_tuple(RelationGetDescr(packer->log), packer->fields, nulls);
+	CatalogTupleInsert(packer->log, tuple);
+	heap_freetuple(tuple);
+	pack->len = VARHDRSZ;
+}
+
+static StringInfoData
+empty_pack(void)
+{
+	StringInfoData pack;
+
+	initStringInfo(&pack);
+	pack.len = VARHDRSZ;
+	return pack;
+}
+
+static void
+write_gap(Packer *packer)
+{
+	StringInfoData pack = empty_pack();
+
+	write_pack(packer, KIND_GAP, &pack);
+}
+
+static Side *
+open_side(const Packer *packer, char kind, Relation table, Tuplestorestate *rows, TupleTableSlot *row)
+{
+	Side *side = palloc(sizeof(Side));
+	Bitmapset *columns = NULL;
+
+	for (int i = 0; (rows != NULL || row != NULL) && i < packer->format->nfields; i++)
+		columns = bms_add_member(columns, packer->format->fields[i].column);
+	side->kind = kind;
+	side->rows = rows;
+	side->slot = row;
+	side->deformer = sfopt_deformer_create(RelationGetDescr(table), columns);
+	side->batch.columns = palloc(RelationGetNumberOfAttributes(table) * sizeof(SfoptColumn));
+	side->pack = empty_pack();
 	if (rows != NULL)
 	{
-		side.slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsMinimalTuple);
+		side->slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsMinimalTuple);
 		tuplestore_select_read_pointer(rows, tuplestore_alloc_read_pointer(rows, EXEC_FLAG_REWIND));
 		tuplestore_rescan(rows);
 	}
@@ -112,95 +157,141 @@ open_side(char kind, Relation table, Tuplestorestate *rows, TupleTableSlot *row)
 }
 
 static void
-write_pack(Packer *packer, Side *side)
-{
-	MemoryContext caller = MemoryContextSwitchTo(packer->memory);
-	bool nulls[LOG_COLUMNS] = {false};
-
-	SET_VARSIZE(side->pack.data, side->pack.len);
-	packer->fields[LOG_KIND] = CharGetDatum(side->kind);
-	packer->fields[LOG_ROWS] = PointerGetDatum(side->pack.data);
-	CatalogTupleInsert(packer->log, heap_form_tuple(RelationGetDescr(packer->log), packer->fields, nulls));
-	side->pack.len = PACK_HEADER_SIZE;
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-write_gap(Packer *packer)
-{
-	Side gap = open_side(KIND_GAP, NULL, NULL, NULL);
-
-	write_pack(packer, &gap);
-}
-
-static void
 close_side(Packer *packer, Side *side)
 {
-	if (side->pack.len > (int) PACK_HEADER_SIZE)
-		write_pack(packer, side);
+	if (side->pack.len > VARHDRSZ)
+		write_pack(packer, side->kind, &side->pack);
 	if (side->rows != NULL)
 		ExecDropSingleTupleTableSlot(side->slot);
 }
 
-/* The logged columns of the next row, or NULL. */
-static MinimalTuple
-next_row(Packer *packer, Side *side)
+/* Adds the next row, if any, to the side's tuples.  Counts the bytes that it has to copy. */
+static inline bool
+take_tuple(Side *side, Size *copied)
 {
 	TupleTableSlot *row = side->slot;
-	Datum values[MaxTupleAttributeNumber];
-	bool nulls[MaxTupleAttributeNumber];
-	MemoryContext caller;
 	MinimalTuple tuple;
 
 	if (side->rows == NULL)
 		side->slot = NULL;
 	if (row == NULL || (side->rows != NULL && !tuplestore_gettupleslot(side->rows, true, false, row)))
-		return NULL;
-	caller = MemoryContextSwitchTo(packer->memory);
-	for (int i = 0; i < list_length(packer->columns); i++)
+		return false;
+	if (side->rows != NULL && !TTS_SHOULDFREE(row))
+		tuple = ((MinimalTupleTableSlot *) row)->mintuple;
+	else
 	{
-		values[i] = slot_getattr(row, list_nth_int(packer->columns, i), &nulls[i]);
-		if (TupleDescAttr(packer->descriptor, i)->attlen == -1 && !nulls[i] && VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
-			values[i] = PointerGetDatum(PG_DETOAST_DATUM(values[i]));
+		tuple = ExecCopySlotMinimalTuple(row);
+		*copied += tuple->t_len;
 	}
-	tuple = sfopt_form_minimal_tuple(packer->descriptor, values, nulls);
-	MemoryContextSwitchTo(caller);
-	return tuple;
+	side->tuples[side->ntuples++] = (HeapTupleHeader) ((char *) tuple - MINIMAL_TUPLE_OFFSET);
+	return true;
 }
 
-static void
-pack_row(Packer *packer, Side *side, MinimalTuple tuple)
+/* Decodes up to count tuples from first on.  Returns count, or less if their values are bulky. */
+static int
+decode_tuples(Side *side, int first, int count)
 {
-	StringInfo pack = &side->pack;
+	int wanted = side->batch.nrows = Max(0, Min(count, side->ntuples - first));
 
-	if (tuple == NULL)
+	if (wanted > 0)
+		sfopt_deform(side->deformer, side->tuples + first, &side->batch);
+	return side->batch.nrows < wanted ? side->batch.nrows : count;
+}
+
+/* The log outlives the toasted values of its table. */
+static void
+make_records(const SfoptRecordFormat *format, Side *side, int count)
+{
+	SfoptSelection rows = sfopt_all_rows(side->batch.nrows = Min(side->batch.nrows, count));
+
+	if (rows.count == 0)
 		return;
-	if (pack->len > (int) PACK_HEADER_SIZE && pack->len + tuple->t_len > PACK_SIZE)
-		write_pack(packer, side);
-	enlargeStringInfo(pack, (int) MAXALIGN(tuple->t_len));
-	memset(pack->data + pack->len + MAXALIGN(tuple->t_len) - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
-	memcpy(pack->data + pack->len, tuple, tuple->t_len);
-	pack->len += (int) MAXALIGN(tuple->t_len);
+	for (const SfoptRecordField *field = format->fields; field < format->fields + format->nfields; field++)
+	{
+		SfoptColumn column = side->batch.columns[field->column];
+
+		for (int row = 0; field->length == -1 && row < rows.count; row++)
+			if (!column.nulls[row] && VARATT_IS_EXTERNAL(DatumGetPointer(column.values[row])))
+				unconstify(Datum *, column.values)[row] = PointerGetDatum(PG_DETOAST_DATUM(column.values[row]));
+	}
+	sfopt_records_pack(format, side->batch.columns, rows, side->records);
 }
 
-/* With nets, a row that leaves as it came is no change. */
-static void
-pack_rows(Packer *packer, Side old, Side new, bool nets)
+static inline void
+pack_record(Packer *packer, Side *side, int row)
 {
-	for (bool more = true; more; MemoryContextReset(packer->memory))
+	int size;
+
+	if (row >= side->batch.nrows)
+		return;
+	size = (int) sfopt_record_size(packer->format, side->records[row]);
+	if (side->pack.len > VARHDRSZ && side->pack.len + size > PACK_SIZE)
+		write_pack(packer, side->kind, &side->pack);
+	appendBinaryStringInfoNT(&side->pack, side->records[row], size);
+}
+
+static bool
+is_unchanged(const SfoptRecordFormat *format, const Side *old, const Side *new, int row)
+{
+	return row < Min(old->batch.nrows, new->batch.nrows) &&
+		   sfopt_record_size(format, old->records[row]) == sfopt_record_size(format, new->records[row]) &&
+		   memcmp(old->records[row], new->records[row], sfopt_record_size(format, old->records[row])) == 0;
+}
+
+/* Packs the tuples that the sides have taken.  With nets, a row that leaves as it came is no change. */
+static void
+pack_tuples(Packer *packer, Side *old, Side *new, bool nets)
+{
+	MemoryContext values = AllocSetContextCreate(CurrentMemoryContext, "sfopt changed values", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(values);
+	int total = Max(old->ntuples, new->ntuples);
+
+	for (int first = 0, count; first < total; first += count)
 	{
-		MinimalTuple before = next_row(packer, &old);
-		MinimalTuple after = next_row(packer, &new);
+		count = decode_tuples(new, first, decode_tuples(old, first, total - first));
+		make_records(packer->format, old, count);
+		make_records(packer->format, new, count);
+		for (int row = 0; row < count; row++)
+		{
+			if (nets && is_unchanged(packer->format, old, new, row))
+				continue;
+			pack_record(packer, old, row);
+			pack_record(packer, new, row);
+		}
+		MemoryContextReset(values);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(values);
+}
+
+static void
+pack_rows(Packer *packer, Side *old, Side *new, bool nets)
+{
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt changed rows", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = CurrentMemoryContext;
+
+	for (bool more = true; more;)
+	{
+		Size copied = 0;
 
 		CHECK_FOR_INTERRUPTS();
-		more = before != NULL || after != NULL;
-		if (nets && before != NULL && after != NULL && before->t_len == after->t_len && memcmp(before, after, before->t_len) == 0)
-			continue;
-		pack_row(packer, &old, before);
-		pack_row(packer, &new, after);
+		old->ntuples = new->ntuples = 0;
+		MemoryContextSwitchTo(memory);
+		for (int i = 0; more && i < SFOPT_BATCH_ROWS && copied < BATCH_BYTES; i++)
+			more = take_tuple(old, &copied) + take_tuple(new, &copied) > 0;
+		pack_tuples(packer, old, new, nets);
+
+		/* A slot may hold a tuple that was read from disk into this memory. */
+		if (old->rows != NULL)
+			ExecClearTuple(old->slot);
+		if (new->rows != NULL)
+			ExecClearTuple(new->slot);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(memory);
 	}
-	close_side(packer, &old);
-	close_side(packer, &new);
+	close_side(packer, old);
+	close_side(packer, new);
+	MemoryContextDelete(memory);
 }
 
 static bool
@@ -222,7 +313,7 @@ log_event(Packer *packer, const TriggerData *event, bool keeps_rows)
 	if (!keeps_rows || TRIGGER_FIRED_BY_TRUNCATE(event->tg_event) || is_too_many(table, event->tg_oldtable) || is_too_many(table, event->tg_newtable))
 		write_gap(packer);
 	else
-		pack_rows(packer, open_side(KIND_DELETE, table, event->tg_oldtable, before), open_side(KIND_INSERT, table, event->tg_newtable, after),
+		pack_rows(packer, open_side(packer, KIND_DELETE, table, event->tg_oldtable, before), open_side(packer, KIND_INSERT, table, event->tg_newtable, after),
 				  table->rd_rel->relkind == RELKIND_RELATION);
 }
 
@@ -250,17 +341,19 @@ sfopt_capture_change(PG_FUNCTION_ARGS)
 		return PointerGetDatum(NULL);
 	}
 
+	packer.format = sfopt_record_format(event->tg_trigger->tgnargs, false);
 	for (int i = SFOPT_TRIGGER_COLUMNS; i < event->tg_trigger->tgnargs; i++)
-		packer.columns = lappend_int(packer.columns, pg_strtoint32(arguments[i]));
-	packer.descriptor = describe_columns(event->tg_relation, packer.columns);
-	packer.memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt change pack", 4 * BLCKSZ, ALLOCSET_DEFAULT_INITSIZE, ALLOCSET_DEFAULT_MAXSIZE);
+	{
+		int column = pg_strtoint32(arguments[i]) - 1;
+
+		sfopt_record_add_field(packer.format, column, TupleDescAttr(RelationGetDescr(event->tg_relation), column)->atttypid);
+	}
 	packer.fields[LOG_STEP] = Int32GetDatum(pg_strtoint32(arguments[SFOPT_TRIGGER_STEP]));
 	packer.fields[LOG_SOURCE] = ObjectIdGetDatum(atooid(arguments[SFOPT_TRIGGER_SOURCE]));
 	if (event->tg_relation->rd_rel->relhassubclass)
 		packer.fields[LOG_LAYOUT] = UInt32GetDatum(sfopt_family_layout(find_all_inheritors(atooid(arguments[SFOPT_TRIGGER_SOURCE]), NoLock, NULL)));
 
 	log_event(&packer, event, pg_strtoint32(arguments[SFOPT_TRIGGER_KEEPS_ROWS]) != 0);
-	MemoryContextDelete(packer.memory);
 	table_close(packer.log, NoLock);
 	return PointerGetDatum(NULL);
 }
@@ -280,23 +373,50 @@ sfopt_source_changes(SfoptWorkspace *workspace, SfoptSourceTable *source)
 	return source->changes;
 }
 
+static void
+store_batch(EphemeralNamedRelation changes, const SfoptBatch *batch)
+{
+	Datum values[MaxTupleAttributeNumber];
+	bool nulls[MaxTupleAttributeNumber];
+
+	for (int row = 0; row < batch->nrows; row++)
+	{
+		for (int i = 0; i < changes->md.tupdesc->natts; i++)
+		{
+			values[i] = batch->columns[i].values[row];
+			nulls[i] = batch->columns[i].nulls[row];
+		}
+		tuplestore_putvalues(changes->reldata, changes->md.tupdesc, values, nulls);
+	}
+	changes->md.enrtuples += batch->nrows;
+}
+
 /* A pack that came through a parent while it had other partitions may have rows that have left with one. */
 static void
 unpack(SfoptWorkspace *workspace, SfoptSourceTable *source, const Datum *fields)
 {
 	EphemeralNamedRelation changes = sfopt_source_changes(workspace, source);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(changes->md.tupdesc, &TTSOpsMinimalTuple);
-	char *pack = (char *) PG_DETOAST_DATUM_COPY(fields[LOG_ROWS]);
+	TupleDesc descriptor = changes->md.tupdesc;
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt change pack", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	SfoptRecordFormat *format = sfopt_record_format(descriptor->natts, false);
+	bytea *pack = DatumGetByteaP(fields[LOG_ROWS]);
 	uint32 layout = DatumGetUInt32(fields[LOG_LAYOUT]);
 
 	source->insert_only &= DatumGetChar(fields[LOG_KIND]) == KIND_INSERT && (layout == 0 || layout == sfopt_family_layout(source->members));
-	for (char *next = pack + PACK_HEADER_SIZE; next < pack + VARSIZE(pack); next += MAXALIGN(((MinimalTuple) next)->t_len))
+	for (int i = 0; i < descriptor->natts; i++)
+		sfopt_record_add_field(format, i, TupleDescAttr(descriptor, i)->atttypid);
+	for (char *next = VARDATA(pack), *end = (char *) pack + VARSIZE(pack); next < end;)
 	{
-		tuplestore_puttupleslot(changes->reldata, ExecStoreMinimalTuple((MinimalTuple) next, slot, false));
-		changes->md.enrtuples++;
+		char *records[SFOPT_BATCH_ROWS];
+		int count = 0;
+
+		for (; next < end && count < SFOPT_BATCH_ROWS; next += sfopt_record_size(format, next))
+			records[count++] = next;
+		store_batch(changes, sfopt_records_unpack(format, records, count));
 	}
-	ExecDropSingleTupleTableSlot(slot);
-	pfree(pack);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
 }
 
 static SysScanDesc
@@ -362,7 +482,7 @@ sfopt_consume_log(int32 step, SfoptDefinition *definition, SfoptWorkspace *works
 	/* This refresh may see rows that the next one will find in the log, so both rebuild. */
 	if (is_amid_write(definition))
 	{
-		write_gap(&(Packer){.log = log, .fields[LOG_STEP] = Int32GetDatum(step), .memory = CurrentMemoryContext});
+		write_gap(&(Packer){.log = log, .fields[LOG_STEP] = Int32GetDatum(step)});
 		state = SFOPT_LOG_HAS_GAP;
 	}
 	table_close(log, NoLock);
