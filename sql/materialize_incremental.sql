@@ -235,6 +235,10 @@ CREATE TABLE papers AS SELECT n AS id, json_build_array(n) AS extra, noise(n, 20
 SELECT follow(query, ARRAY['INSERT INTO papers SELECT id + 10, extra, body || repeat(''x'', 50000) FROM papers',
                            'UPDATE papers SET extra = ''{}'', body = noise(9, 9000) WHERE id = 1', 'DELETE FROM papers WHERE id > 11'], 'papers')
 FROM unnest(ARRAY['TABLE papers', 'SELECT body FROM papers', 'SELECT extra FROM papers', 'SELECT DISTINCT ON (id) * FROM papers']) query;
+-- Changes that take several batches, with bulky values on one side, from a transition table on disk.
+CREATE TABLE notes AS SELECT n AS id, CASE WHEN n % 500 = 0 THEN repeat('ab', 400000) ELSE md5(n::text) END AS body FROM generate_series(1, 9000) n;
+SELECT follow('SELECT id, md5(body) FROM notes', ARRAY['SET LOCAL work_mem = 64; UPDATE notes SET body = CASE WHEN id % 2 = 0 THEN id::text ELSE body END WHERE id < 2600',
+                                                       'UPDATE notes SET body = repeat(body, 30000) WHERE id % 300 = 1'], 'notes');
 -- Keys that would take too much memory.
 SELECT follow($$SELECT repeat('xxxxxxxx', 4200000) || id FROM papers WHERE id > 3$$, '{"INSERT INTO papers VALUES (4); DELETE FROM papers WHERE id = 4"}', 'papers', why => true);
 CREATE TABLE coins AS SELECT n::money AS coin FROM generate_series(1, 2000) n;

@@ -45,6 +45,11 @@ SELECT compare(query) FROM unnest(ARRAY[
   'SELECT count(nullif(a4, a4) * b4), count(a8 - nullif(b8, b8)) FROM pairs',
   'SELECT (id - 2500) * qty, sum(id::int8 * id * id - code), max(3 - qty) FROM facts WHERE id * 2 + g > 100 GROUP BY 1']) query;
 
+-- Choices.  An argument of COALESCE runs only on the rows that need it.
+SELECT expression, try(expression, 'edges, LATERAL (SELECT nullif(id % 3, 0)) s (third)')
+FROM unnest(ARRAY['coalesce(third, medium, 7)', 'coalesce(nullif(third, 1), 6 / (id % 3 - 2))', 'coalesce(third::text, flag::text)', 'greatest(small, third, NULL)',
+                  'least(large, medium) + coalesce(third, 0)', 'greatest(single, -single)', 'least(-single, single, third)', 'greatest(flag, third = 1)', 'least(id::text, $$5$$)']) expression;
+
 -- Strings of a few letters, so that patterns often nearly match; some are not ASCII, long or toasted.
 CREATE TABLE strings AS
 SELECT n AS id, (SELECT string_agg(pick(n * 50 + i, 1, CASE WHEN n % 4 = 0 THEN '{a, B, é, İ, ß, %}'::text[] ELSE '{a, a, b, A, I, i, %, _, @, [, `, "{", Z, z}' END), '' ORDER BY i)

@@ -205,6 +205,10 @@ sfopt_results_compute(const SfoptResults *results, char *state, Datum *values, b
 	{
 		const uint64 *always = defaults_apply(results, state) ? results->without_default : results->with_result;
 
+		/* The used cells are far apart, and a table of wide groups is larger than the cache. */
+		for (int word = 0; word < layout->bitmap_words; word++)
+			for (uint64 bits = sfopt_cell_bitmap(layout, state)[word] & results->with_result[word]; bits != 0; bits &= bits - 1)
+				__builtin_prefetch(state + results->by_bit[word * 64 + pg_rightmost_one_pos64(bits)]->cell->offset);
 		memcpy(values, results->default_values, results->ncolumns * sizeof(Datum));
 		memcpy(nulls, results->default_nulls, results->ncolumns * sizeof(bool));
 		for (int word = 0; word < layout->bitmap_words; word++)

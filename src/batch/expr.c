@@ -2,8 +2,8 @@
  * expr.c
  *	  Computing a column from other columns.
  *
- * Columns, function calls and CASE are evaluated a batch at a time.  Anything
- * else goes row by row through the stock executor.
+ * Columns, function calls and the choices of choice.c are evaluated a batch at a
+ * time.  Anything else goes row by row through the stock executor.
  */
 #include "postgres.h"
 
@@ -32,7 +32,7 @@ typedef struct StockExpr
 	SfoptExpr base;
 	SfoptEvaluator *evaluator;
 	ExprState *state;
-	Bitmapset *columns;
+	List *columns;
 	int16 length;
 	bool by_value;
 } StockExpr;
@@ -48,13 +48,6 @@ typedef struct CallExpr
 	int16 length;
 } CallExpr;
 
-typedef struct ChoiceExpr
-{
-	SfoptExpr base;
-	List *conditions; /* of SfoptFilter; NULL for ELSE */
-	List *results;
-} ChoiceExpr;
-
 SfoptEvaluator *
 sfopt_evaluator_create(PlanState *parent, SfoptScratch *scratch, TupleDesc input)
 {
@@ -69,8 +62,8 @@ sfopt_evaluator_create(PlanState *parent, SfoptScratch *scratch, TupleDesc input
 	return evaluator;
 }
 
-static SfoptVector *
-get_register(SfoptEvaluator *evaluator, int number)
+SfoptVector *
+sfopt_expr_register(SfoptEvaluator *evaluator, int number)
 {
 	while (list_length(evaluator->registers) <= number)
 		evaluator->registers = lappend(evaluator->registers, NULL);
@@ -176,8 +169,10 @@ evaluate_stock(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
 		bool isnull;
 		Datum value;
 
-		for (int i = -1; (i = bms_next_member(expr->columns, i)) >= 0;)
+		for (int k = 0; k < list_length(expr->columns); k++)
 		{
+			int i = list_nth_int(expr->columns, k);
+
 			slot->tts_values[i] = batch->columns[i].values[row];
 			slot->tts_isnull[i] = batch->columns[i].nulls[row];
 		}
@@ -219,14 +214,16 @@ static SfoptExpr *
 compile_stock(SfoptEvaluator *evaluator, Expr *node, int number)
 {
 	StockExpr *expr = palloc0(sizeof(StockExpr));
+	Bitmapset *columns = sfopt_expr_columns((Node *) node, NULL);
 
 	expr->evaluator = evaluator;
 	expr->state = ExecInitExpr(node, evaluator->parent);
-	expr->columns = sfopt_expr_columns((Node *) node, NULL);
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+		expr->columns = lappend_int(expr->columns, i);
 	get_typlenbyval(exprType((Node *) node), &expr->length, &expr->by_value);
-	expr->base.invariant = expr->columns == NULL;
+	expr->base.invariant = expr->columns == NIL;
 	expr->base.evaluate = expr->base.invariant ? evaluate_invariant : evaluate_stock;
-	expr->base.result = get_register(evaluator, number);
+	expr->base.result = sfopt_expr_register(evaluator, number);
 	return &expr->base;
 }
 
@@ -321,101 +318,15 @@ compile_call(SfoptEvaluator *evaluator, Expr *node, Oid function, List *args, in
 	expr->shortcut = sfopt_find_shortcut(expr->call, args);
 	expr->length = get_typlen(exprType((Node *) node));
 	expr->base.evaluate = evaluate_call;
-	expr->base.result = get_register(evaluator, number);
-	return &expr->base;
-}
-
-static SfoptColumn
-evaluate_choice(SfoptExpr *base, const SfoptBatch *batch, SfoptSelection rows)
-{
-	ChoiceExpr *expr = (ChoiceExpr *) base;
-	uint16 taken_storage[SFOPT_BATCH_ROWS];
-	uint16 left_storage[SFOPT_BATCH_ROWS];
-	bool has_nulls = false;
-	ListCell *condition;
-	ListCell *result;
-
-	check_stack_depth();
-	forboth(condition, expr->conditions, result, expr->results)
-	{
-		SfoptSelection taken = sfopt_filter_apply(lfirst(condition), batch, rows, taken_storage);
-		SfoptColumn column;
-
-		if (taken.count == 0)
-			continue;
-		column = sfopt_expr_evaluate(lfirst(result), batch, taken);
-		has_nulls |= sfopt_has_nulls(column);
-		sfopt_foreach_row(row, taken)
-		{
-			base->result->values[row] = column.values[row];
-			base->result->nulls[row] = column.nulls[row];
-		}
-		if (taken.count == rows.count)
-			break;
-		rows = sfopt_selection_minus(rows, taken, left_storage);
-	}
-	return sfopt_vector_column(base->result, has_nulls);
-}
-
-/*
- * The condition of a CASE arm, standing alone: "CASE x WHEN 1" gives "x = 1".
- * NULL if the comparison is not a plain operator call.
- */
-Expr *
-sfopt_case_condition(CaseExpr *expr, CaseWhen *when)
-{
-	OpExpr *comparison;
-	Node **operand;
-
-	if (expr->arg == NULL || IsA(when->expr, Const))
-		return when->expr;
-	if (!IsA(when->expr, OpExpr))
-		return NULL;
-
-	comparison = (OpExpr *) copyObject(when->expr);
-	operand = (Node **) &linitial(comparison->args);
-	if (IsA(*operand, RelabelType))
-		operand = (Node **) &((RelabelType *) *operand)->arg;
-	if (!IsA(*operand, CaseTestExpr))
-		return NULL;
-	*operand = (Node *) expr->arg;
-	return (Expr *) comparison;
-}
-
-static SfoptExpr *
-compile_choice(SfoptEvaluator *evaluator, CaseExpr *node, int number)
-{
-	ChoiceExpr *expr = palloc0(sizeof(ChoiceExpr));
-	List *results = NIL;
-	ListCell *cell;
-
-	/* Each arm would compute the operand anew, which only a column does for free. */
-	if (node->arg != NULL && !IsA(sfopt_strip_relabel(node->arg), Var))
-		return compile_stock(evaluator, (Expr *) node, number);
-	foreach(cell, node->args)
-		if (sfopt_case_condition(node, lfirst(cell)) == NULL)
-			return compile_stock(evaluator, (Expr *) node, number);
-
-	foreach(cell, node->args)
-	{
-		Expr *condition = sfopt_case_condition(node, lfirst(cell));
-
-		expr->conditions = lappend(expr->conditions, sfopt_filter_compile(evaluator, condition, number + 1));
-		results = lappend(results, lfirst_node(CaseWhen, cell)->result);
-	}
-	expr->conditions = lappend(expr->conditions, NULL);
-	results = lappend(results, node->defresult);
-	foreach(cell, results)
-		expr->results = lappend(expr->results, sfopt_expr_compile(evaluator, lfirst(cell), number + 1));
-
-	expr->base.evaluate = evaluate_choice;
-	expr->base.result = get_register(evaluator, number);
+	expr->base.result = sfopt_expr_register(evaluator, number);
 	return &expr->base;
 }
 
 SfoptExpr *
 sfopt_expr_compile(SfoptEvaluator *evaluator, Expr *expr, int first_register)
 {
+	SfoptExpr *choice;
+
 	check_stack_depth();
 	expr = sfopt_strip_relabel(expr);
 
@@ -435,8 +346,8 @@ sfopt_expr_compile(SfoptEvaluator *evaluator, Expr *expr, int first_register)
 		if (IsA(expr, OpExpr))
 			return compile_call(evaluator, expr, ((OpExpr *) expr)->opfuncid,
 								((OpExpr *) expr)->args, first_register);
-		if (IsA(expr, CaseExpr))
-			return compile_choice(evaluator, (CaseExpr *) expr, first_register);
+		if ((choice = sfopt_choice_compile(evaluator, expr, first_register)) != NULL)
+			return choice;
 	}
 	return compile_stock(evaluator, expr, first_register);
 }

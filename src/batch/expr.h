@@ -48,6 +48,8 @@ extern SfoptExpr *sfopt_expr_compile(SfoptEvaluator *evaluator, Expr *expr, int 
 extern SfoptFilter *sfopt_filter_compile(SfoptEvaluator *evaluator, Expr *condition, int first_register);
 extern SfoptFilter *sfopt_filter_all(List *filters);
 
+extern SfoptExpr *sfopt_choice_compile(SfoptEvaluator *evaluator, Expr *expr, int first_register);
+extern SfoptVector *sfopt_expr_register(SfoptEvaluator *evaluator, int number);
 extern List *sfopt_expr_compile_list(SfoptEvaluator *evaluator, List *exprs, int first_register);
 extern void sfopt_expr_evaluate_list(List *exprs, const SfoptBatch *batch, SfoptSelection rows,
 									 SfoptColumn *out);
