@@ -27,7 +27,7 @@ typedef struct SfoptKeys
 	int nindirect; /* a stored key has this many Datums after its words */
 	bool has_null_word;
 	bool is_lone_integer; /* one word, which is zero for NULL too */
-	bool has_generic; /* some column is hashed by its type's own function */
+	bool has_generic;	  /* some column is hashed by its type's own function */
 
 	/* The batch last encoded. */
 	uint64 *words;
