@@ -74,7 +74,7 @@ sub time_loads ()
 	my %best;
 
 	$postgres->run("COPY (SELECT * FROM events LIMIT $ENV{ROWS} / 10) TO PROGRAM 'cat > batch.txt'");
-	for my $followed ((0, 1) x $ROUNDS)
+	for my $followed ((0, 1) x (2 * $ROUNDS))
 	{
 		$postgres->run('BEGIN', $followed ? materialize('daily', sprintf $QUERIES[1], 'events') : ());
 		$best{$followed} = min($best{$followed} // (), seconds($postgres, q{COPY events FROM 'batch.txt'}));

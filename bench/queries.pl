@@ -27,7 +27,7 @@ sub best_result ($case, $engine)
 	return measure(duckdb(), $case, $engine, $BUDGET) if $engine eq 'duckdb';
 
 	my @results;
-	for my $jit ('off', $engine eq 'sfopt' || $case->{no_jit} ? () : 'on')
+	for my $jit ('DEFAULT', $engine eq 'sfopt' || $case->{no_jit} ? () : 'on')
 	{
 		my $session = Session->postgres;
 

@@ -105,7 +105,7 @@ stop_server() {
 # start_workload_server DEFAULT_ROWS: start a server for measurements, with the
 # workload defined at ROWS rows a table.  No table is loaded yet.
 start_workload_server() {
-	local buffers limit
+	local buffers limit settings
 
 	export ROWS=${ROWS:-$1}
 	[[ $ROWS =~ ^[1-9][0-9]{3,}$ ]] || die "ROWS must be a whole number, 1000 or more."
@@ -114,9 +114,10 @@ start_workload_server() {
 	buffers=$((128 + ROWS * 6 / 10000))
 	limit=$(awk '/^MemTotal:/ { print int($2 / 4096) }' /proc/meminfo)
 
+	read -ra settings <<<"${SETTINGS:-}"
 	stage_installation
 	start_server "shared_buffers=$((buffers < limit ? buffers : limit))MB" work_mem=256MB \
 		max_parallel_workers_per_gather=1 jit=off timezone=UTC sfopt.recluster_interval=0 sfopt.refresh_interval=0 \
-		wal_level=minimal max_wal_senders=0 max_wal_size=4GB
+		wal_level=minimal max_wal_senders=0 max_wal_size=4GB "${settings[@]}"
 	psql -Xq -v ON_ERROR_STOP=1 -v rows="$ROWS" -c 'CREATE EXTENSION sfopt' -f bench/workload.sql
 }

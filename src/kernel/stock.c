@@ -22,6 +22,8 @@
 #include "kernel/stock.h"
 #include "batch/expr.h"
 
+#define PREFETCHED_ROWS 8
+
 struct SfoptStockAggregate
 {
 	AggState *caller;
@@ -268,8 +270,15 @@ kernel_prepare(SfoptKernel *kernel, Aggref *aggref)
 static void
 kernel_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows)
 {
-	sfopt_foreach_row(row, rows)
-		sfopt_stock_advance(kernel->data, sfopt_target(targets, row), args, row);
+	for (int i = 0; i < rows.count; i++)
+	{
+		/* A state is mostly a pointer, and prefetching any other value does no harm. */
+		const SfoptStockState *later = sfopt_target(targets, rows.rows[Min(i + PREFETCHED_ROWS, rows.count - 1)]);
+
+		__builtin_prefetch(DatumGetPointer(later->value));
+		__builtin_prefetch(DatumGetPointer(later->value + 63));
+		sfopt_stock_advance(kernel->data, sfopt_target(targets, rows.rows[i]), args, rows.rows[i]);
+	}
 }
 
 static SfoptRepetition
