@@ -12,7 +12,7 @@ use List::Util qw(any max none);
 
 use Session;
 
-our @EXPORT_OK = qw(is_chosen uses duckdb copy_to_duckdb drop_table figure ratio print_table);
+our @EXPORT_OK = qw(is_chosen uses duckdb copy_to_duckdb drop_table figure median percent ratio print_table);
 
 my @ENGINES = qw(stock tuned duckdb sfopt);
 my @CHOSEN = $ENV{ENGINES} ? split /[, ]+/, $ENV{ENGINES} : @ENGINES;
@@ -70,6 +70,18 @@ sub drop_table ($table)
 sub figure ($number)
 {
 	return defined $number ? sprintf $number < 10 ? '%.2f' : '%.1f', $number : '-';
+}
+
+sub median (@numbers)
+{
+	my @sorted = sort { $a <=> $b } @numbers;
+
+	return ($sorted[ $#sorted / 2 ] + $sorted[ @sorted / 2 ]) / 2;
+}
+
+sub percent ($ratio)
+{
+	return sprintf '%+.1f%%', 100 * ($ratio - 1);
 }
 
 sub ratio ($number, $base)

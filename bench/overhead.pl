@@ -13,7 +13,7 @@ use experimental 'signatures';
 use IPC::Open3 qw(open3);
 use List::Util qw(max);
 
-use Suite qw(is_chosen figure print_table);
+use Suite qw(is_chosen figure median percent print_table);
 
 my $STARTS = $ENV{STARTS} || 17;
 my $ROUNDS = 4;
@@ -63,24 +63,12 @@ sub round ($server, $case)
 	return 1e6 / $rate;
 }
 
-sub median (@numbers)
-{
-	my @sorted = sort { $a <=> $b } @numbers;
-
-	return ($sorted[ $#sorted / 2 ] + $sorted[ @sorted / 2 ]) / 2;
-}
-
 # The two numbers between which the true median lies with about 95% confidence.
 sub interval (@numbers)
 {
 	my $outside = max(0, int(@numbers / 2 - 0.98 * sqrt @numbers));
 
 	return (sort { $a <=> $b } @numbers)[ $outside, -1 - $outside ];
-}
-
-sub percent ($ratio)
-{
-	return sprintf '%+.1f%%', 100 * ($ratio - 1);
 }
 
 sub measure_case ($case)
