@@ -30,6 +30,7 @@ typedef struct Table
 typedef struct RowColumn
 {
 	int position;
+	int origin; /* its position in the slots that are read */
 	int16 length;
 	Datum *values;
 	bool *nulls;
@@ -50,11 +51,31 @@ struct SfoptSource
 	SfoptHeapScan *fetching;
 
 	PlanState *drained; /* has said "no more rows", and must not be asked again */
+	bool only_reorders; /* the plan is a subquery scan, and its child can be read instead */
+	int nattributes;	/* of a slot, up to the last that is read */
 	int row_capacity;
 	int nrow_columns;
 	int nby_value; /* these come first */
 	RowColumn *row_columns;
 };
+
+/* For a wide pivot, the projection costs as much as a tenth of the query. */
+static bool
+only_reorders(const PlanState *node)
+{
+	ListCell *cell;
+
+	if (!IsA(node, SubqueryScanState) || node->plan->qual != NIL)
+		return false;
+	foreach(cell, node->plan->targetlist)
+	{
+		const Var *var = (Var *) lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(var, Var) || var->varattno <= 0)
+			return false;
+	}
+	return true;
+}
 
 static bool
 is_plain_append(PlanState *node)
@@ -87,6 +108,7 @@ sfopt_source_create(PlanState *plan, SfoptScratch *scratch)
 	SfoptSource *source = palloc0(sizeof(SfoptSource));
 
 	source->plan = plan;
+	source->only_reorders = only_reorders(plan);
 	source->scratch = scratch;
 	source->batch.columns = palloc0(list_length(plan->plan->targetlist) * sizeof(SfoptColumn));
 	source->ntables = (int) plan->state->es_range_table_size + 1;
@@ -117,9 +139,11 @@ create_row_buffer(SfoptSource *source, const Bitmapset *columns)
 	for (int i = -1; (i = bms_next_member(columns, i)) >= 0; values += stride, nulls += stride)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
+		int origin = source->only_reorders ? castNode(Var, list_nth_node(TargetEntry, source->plan->plan->targetlist, i)->expr)->varattno - 1 : i;
 
+		source->nattributes = Max(source->nattributes, origin + 1);
 		source->row_columns[attribute->attbyval ? source->nby_value++ : --by_reference] =
-			(RowColumn){i, attribute->attlen, values, nulls};
+			(RowColumn){i, origin, attribute->attlen, values, nulls};
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -138,8 +162,8 @@ buffer_row(SfoptSource *source, TupleTableSlot *slot, int row)
 	{
 		RowColumn column = columns[i];
 
-		column.values[row] = values[column.position];
-		column.nulls[row] = nulls[column.position];
+		column.values[row] = values[column.origin];
+		column.nulls[row] = nulls[column.origin];
 	}
 	for (int i = source->nby_value; i < ncolumns; i++)
 	{
@@ -155,7 +179,6 @@ buffer_row(SfoptSource *source, TupleTableSlot *slot, int row)
 static bool
 read_rows(SfoptSource *source, PlanState *node, const Bitmapset *columns)
 {
-	int nattributes = Max(0, bms_prev_member(columns, -1) + 1);
 	Size copied = 0;
 	int nrows = 0;
 
@@ -174,7 +197,7 @@ read_rows(SfoptSource *source, PlanState *node, const Bitmapset *columns)
 			source->drained = node;
 		else
 		{
-			slot_getsomeattrs(slot, nattributes);
+			slot_getsomeattrs(slot, source->nattributes);
 			copied += buffer_row(source, slot, nrows++);
 		}
 	}
@@ -222,7 +245,7 @@ read_node(SfoptSource *source, PlanState *node, const Bitmapset *columns)
 	SfoptHeapScan *scan = sfopt_as_heap_scan(node);
 	bool found;
 
-	if (scan == NULL && !is_plain_append(node))
+	if (scan == NULL && !is_plain_append(node) && !source->only_reorders)
 		return read_rows(source, node, columns);
 
 	if (node->chgParam != NULL)
@@ -238,6 +261,8 @@ read_node(SfoptSource *source, PlanState *node, const Bitmapset *columns)
 		source->addresses = sfopt_heap_scan_next(scan, source->scratch, columns, &source->batch);
 		found = source->addresses != NULL;
 	}
+	else if (source->only_reorders)
+		found = read_rows(source, ((SubqueryScanState *) node)->subplan, columns);
 	else
 		found = read_append(source, (AppendState *) node, columns);
 	if (node->instrument != NULL)
