@@ -14,11 +14,11 @@
 #include "batch/source.h"
 #include "group/grouper.h"
 
-/* The items of custom_private. */
+/* The items of custom_private.  The first is never NIL, as Citus reads its tag in any custom scan. */
 typedef enum SfoptPrivateIndex
 {
-	SFOPT_PRIVATE_KEYS,	  /* SortGroupClauses that refer to the child's target list */
 	SFOPT_PRIVATE_GROUPS, /* Integer: the groups expected in one process */
+	SFOPT_PRIVATE_KEYS,	  /* SortGroupClauses that refer to the child's target list */
 	SFOPT_PRIVATE_ORDER,  /* SortGroupClauses for the order within a group */
 	SFOPT_PRIVATE_FEATURE /* and beyond: the node's own */
 } SfoptPrivateIndex;

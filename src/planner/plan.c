@@ -133,7 +133,7 @@ void
 sfopt_describe_plan(CustomPath *path, const SfoptOffer *offer, double groups)
 {
 	const PathTarget *input = ((Path *) linitial(path->custom_paths))->pathtarget;
-	List *plan_private = list_make3(number_clauses(offer->keys, input), makeInteger((int) Min(groups, PG_INT32_MAX)),
+	List *plan_private = list_make3(makeInteger((int) Min(groups, PG_INT32_MAX)), number_clauses(offer->keys, input),
 									number_clauses(offer->order, input));
 
 	path->methods = &path_methods;

@@ -106,7 +106,8 @@ static Path *
 plan_second_scan(PlannerInfo *root, RelOptInfo *rel)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
-	Node *exprs = (Node *) list_make3(extract_actual_clauses(rel->baserestrictinfo, false), rte->values_lists, rte->functions);
+	List *values = rte->rtekind == RTE_VALUES ? rte->values_lists : NIL; /* other extensions borrow the field */
+	Node *exprs = (Node *) list_make3(extract_actual_clauses(rel->baserestrictinfo, false), values, rte->functions);
 	RelOptInfo *scratch;
 
 	if (IS_DUMMY_REL(rel) || rte->tablesample != NULL || contain_volatile_functions(exprs) || contain_subplans(exprs))
