@@ -79,6 +79,20 @@ cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
 	return true;
 }
 
+/* Does a foreign server do the step that this path ends with, for all of its input or for a partition? */
+static bool
+is_pushed_down(const Path *path)
+{
+	ListCell *cell;
+
+	if (IsA(path, ProjectionPath))
+		return is_pushed_down(((const ProjectionPath *) path)->subpath);
+	foreach(cell, IsA(path, AppendPath) ? ((const AppendPath *) path)->subpaths : NIL)
+		if (is_pushed_down(lfirst(cell)))
+			return true;
+	return IsA(path, ForeignPath);
+}
+
 /* Cheap tests that spare small queries the cost of matching. */
 SfoptReason
 sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
@@ -90,6 +104,10 @@ sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 
 	if (path->param_info != NULL || IS_DUMMY_REL(input))
 		return sfopt_decline("the input is empty or parameterized", NULL);
+
+	/* The planner charges too little for fetching all the rows instead, and does not know that sfopt may run there too. */
+	if (!sfopt_force && is_pushed_down(linitial(output->pathlist)))
+		return sfopt_decline("a foreign server does this step", "Load sfopt on that server.");
 	if (!sfopt_force && stock_cost - (scans_heap ? 0 : path->total_cost) < STARTUP_OPERATORS * cpu_operator_cost)
 		return sfopt_decline("the input is too small to gain", "If it is not small, ANALYZE its tables.");
 	return NULL;
