@@ -204,15 +204,16 @@ CREATE ROLE regress_sfopt_user;
 GRANT USAGE ON SCHEMA direct TO PUBLIC;
 SET ROLE regress_sfopt_user;
 SELECT try('SELECT count_if(k = 1), majority_ratio(k = 1), median(ts), min_by(v, ts), pivot_sum(k, ts, ARRAY[2]) FROM ev', show => true);
-SELECT count(*) > 0, string_agg(proname, ', ') FILTER (WHERE has_function_privilege(oid, 'EXECUTE')) FROM pg_proc
+SELECT count(*) > 0, string_agg(proname, ', ' ORDER BY proname) FILTER (WHERE has_function_privilege(oid, 'EXECUTE')) FROM pg_proc
 WHERE pronamespace = 'sfopt'::regnamespace AND obj_description(oid, 'pg_proc') LIKE 'support function of an aggregate';
 RESET ROLE;
 \set VERBOSITY sqlstate
 SELECT majority_step('{0, 0}', true);
-SELECT pivot_count_step(NULL, 1, ARRAY[1]);
+CREATE AGGREGATE stateless(bool) (SFUNC = majority_step, STYPE = bigint[]);
+SELECT stateless(true);
 \set VERBOSITY default
 
--- All are parallel safe and can be combined, and all but those of kernels have a state that can leave the server.
+-- All are parallel safe and can be combined.  Only a state that is checked has a type that users can write.
 SELECT proname, bool_and(proparallel = 's' AND aggcombinefn <> 0), string_agg(DISTINCT aggtranstype::regtype::text, ', ')
 FROM pg_aggregate JOIN pg_proc ON oid = aggfnoid WHERE pronamespace = 'sfopt'::regnamespace GROUP BY 1 ORDER BY 1;
 

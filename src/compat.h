@@ -54,6 +54,7 @@
 
 /* 16 also keeps privileges beside the range table, and marks the columns that an outer join can make NULL. */
 #define sfopt_view_of(rte) ((rte)->relid)
+#define sfopt_take_privileges(query, parser) ((query)->rteperminfos = (parser)->p_rteperminfos)
 #define sfopt_set_nulled_by(var, join) ((var)->varnullingrels = bms_make_singleton(join))
 
 /* Changes the query's expressions in place, and leaves its nodes and range table entries where they are. */
@@ -103,6 +104,7 @@ sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
 #define sfopt_locator(relation) ((relation)->rd_node)
 #define sfopt_set_nulled_by(var, join) ((void) 0)
 #define sfopt_move_privileges(rte, from, to) ((void) 0)
+#define sfopt_take_privileges(query, parser) ((void) 0)
 
 /* The setting must exist. */
 static inline struct config_generic *

@@ -263,28 +263,15 @@ sfopt_examine_query(Query *query, SfoptExamination *examination)
 
 /* The rows of such a scan may come from elsewhere, although its table looks like a heap. */
 static bool
-has_foreign_scan(const List *plans)
+is_foreign_scan(const Plan *plan)
 {
-	ListCell *cell;
-
-	foreach(cell, plans)
-	{
-		const Plan *plan = lfirst(cell);
-
-		if (plan == NULL)
-			continue;
-		if (IsA(plan, ForeignScan) ||
-			(IsA(plan, CustomScan) && strncmp(((const CustomScan *) plan)->methods->CustomName, "Sfopt", strlen("Sfopt")) != 0) ||
-			has_foreign_scan(sfopt_plan_children(plan)))
-			return true;
-	}
-	return false;
+	return IsA(plan, ForeignScan) || (IsA(plan, CustomScan) && !sfopt_is_own_node(plan));
 }
 
 bool
 sfopt_has_foreign_scan(const PlannedStmt *statement)
 {
-	return has_foreign_scan(list_make1(statement->planTree)) || has_foreign_scan(statement->subplans);
+	return sfopt_has_node(statement, is_foreign_scan);
 }
 
 /* Adds the partitions that are left after pruning. */

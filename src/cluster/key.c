@@ -34,6 +34,7 @@
 
 #include "access.h"
 #include "cluster/key.h"
+#include "planner/delegation.h"
 #include "statement.h"
 #include "version.h"
 #include "zonemap/zonemap.h"
@@ -48,6 +49,7 @@ sfopt_open_clustered_table(Oid oid, LOCKMODE lock)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not an ordinary or partitioned table", RelationGetRelationName(table)));
 	if (RELATION_IS_OTHER_TEMP(table))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("\"%s\" is a temporary table of another session", RelationGetRelationName(table)));
+	sfopt_check_not_delegated(table, "Name a shard on its own server.  To give all shards a key, create a zone map with the option clustering_key.");
 	return table;
 }
 

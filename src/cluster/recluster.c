@@ -31,6 +31,7 @@
 #include "cluster/cluster.h"
 #include "cluster/depth.h"
 #include "cluster/move.h"
+#include "planner/delegation.h"
 #include "scheduler/scheduler.h"
 #include "subtransaction.h"
 #include "version.h"
@@ -359,7 +360,7 @@ SFOPT_FUNCTION(sfopt_recluster)
 static void
 recluster_in_background(Oid table)
 {
-	if (get_rel_relkind(table) == RELKIND_RELATION)
+	if (get_rel_relkind(table) == RELKIND_RELATION && !sfopt_is_delegated_table(table))
 		recluster_table(&(Job){.table = table, .automatic = true, .budget = (uint64) budget_megabytes * 1024 * 1024});
 }
 

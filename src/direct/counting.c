@@ -34,7 +34,7 @@ sfopt_ratio(int64 matches, int64 rows, bool *isnull)
 static Tally *
 tally_in(ArrayType *array)
 {
-	if (ARR_HASNULL(array) || ARR_SIZE(array) != ARR_OVERHEAD_NONULLS(1) + sizeof(Tally))
+	if (array == NULL || ARR_HASNULL(array) || ARR_SIZE(array) != ARR_OVERHEAD_NONULLS(1) + sizeof(Tally))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("invalid state of majority_ratio"));
 	return (Tally *) ARR_DATA_PTR(array);
 }
@@ -47,7 +47,7 @@ add_to_tally(FunctionCallInfo fcinfo, Tally change)
 	Tally *tally;
 
 	sfopt_aggregate_memory(fcinfo);
-	array = PG_GETARG_ARRAYTYPE_P(0);
+	array = PG_ARGISNULL(0) ? NULL : PG_GETARG_ARRAYTYPE_P(0);
 	tally = tally_in(array);
 	tally->matches += change.matches;
 	tally->rows += change.rows;

@@ -51,24 +51,13 @@ sfopt_aggregate_memory(FunctionCallInfo fcinfo)
 	return memory;
 }
 
-/* Takes the declared type where that is concrete, since Citus gives support functions no call expression. */
-Oid
-sfopt_argument_type(FunctionCallInfo fcinfo, int number)
-{
-	Oid *declared;
-	int count;
-
-	get_func_signature(fcinfo->flinfo->fn_oid, &declared, &count);
-	return get_typtype(declared[number]) == TYPTYPE_PSEUDO ? get_fn_expr_argtype(fcinfo->flinfo, number) : declared[number];
-}
-
 static bool
 may_be_caller(FunctionCallInfo fcinfo, Oid aggregate, Oid collation, List *args)
 {
 	if (sfopt_aggregate_form(aggregate).aggtransfn != fcinfo->flinfo->fn_oid || collation != PG_GET_COLLATION())
 		return false;
 	for (int number = 1; number < PG_NARGS(); number++)
-		if (exprType(list_nth(args, number - 1)) != sfopt_argument_type(fcinfo, number))
+		if (exprType(list_nth(args, number - 1)) != get_fn_expr_argtype(fcinfo->flinfo, number))
 			return false;
 	return true;
 }
@@ -76,7 +65,7 @@ may_be_caller(FunctionCallInfo fcinfo, Oid aggregate, Oid collation, List *args)
 /*
  * The expressions of the query that an argument of a transition function may
  * come from.  A window does not say which of its calls is running, so there can
- * be several.  Under the aggregates that Citus wraps around ours there are none.
+ * be several.
  */
 List *
 sfopt_argument_sources(FunctionCallInfo fcinfo, int number)

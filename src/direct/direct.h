@@ -54,7 +54,6 @@ typedef struct SfoptArrayBuilder
 /* direct.c */
 extern const SfoptDirect *sfopt_find_direct(Oid transition);
 extern MemoryContext sfopt_aggregate_memory(FunctionCallInfo fcinfo);
-extern Oid sfopt_argument_type(FunctionCallInfo fcinfo, int number);
 extern List *sfopt_argument_sources(FunctionCallInfo fcinfo, int number);
 extern Oid sfopt_argument_collation(FunctionCallInfo fcinfo, int number);
 extern SfoptKernel *sfopt_cached_kernel(FunctionCallInfo fcinfo, SfoptKernel **cache, const SfoptKernelSpec *spec);

@@ -1,11 +1,14 @@
--- Support functions trust the states that they are given, so only sfopt's own
--- aggregates may use them.  An aggregate runs them with its owner's rights.
+-- Support functions trust an internal state, so only sfopt's own aggregates may
+-- use them.  An aggregate runs them with its owner's rights.  The others check
+-- their states, and stay public because Citus runs them with the caller's.
 CREATE PROCEDURE define_support(signature text, result text, symbol text, strictness text DEFAULT '')
 LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE format('CREATE FUNCTION sfopt.%s RETURNS %s LANGUAGE C IMMUTABLE PARALLEL SAFE %s AS %L, %L',
                    signature, result, strictness, 'MODULE_PATHNAME', 'sfopt_' || symbol);
-    EXECUTE format('REVOKE EXECUTE ON FUNCTION sfopt.%s FROM PUBLIC', signature);
+    IF signature LIKE '%internal%' THEN
+        EXECUTE format('REVOKE EXECUTE ON FUNCTION sfopt.%s FROM PUBLIC', signature);
+    END IF;
     EXECUTE format('COMMENT ON FUNCTION sfopt.%s IS %L', signature, 'support function of an aggregate');
 END
 $$;
@@ -38,12 +41,16 @@ CALL define_aggregate('majority_ratio(boolean)',
 CALL define_support('state_combine(internal, internal)', 'internal', 'state_combine');
 CALL define_support('state_serialize(internal)', 'bytea', 'state_serialize', 'STRICT');
 CALL define_support('state_deserialize(bytea, internal)', 'internal', 'state_deserialize', 'STRICT');
-CALL define_support('pivot_combine(bytea, bytea)', 'bytea', 'pivot_combine', 'STRICT');
+CALL define_support('pivot_combine(internal, internal)', 'internal', 'pivot_combine');
+CALL define_support('pivot_serialize(internal)', 'bytea', 'pivot_serialize', 'STRICT');
+CALL define_support('pivot_deserialize(bytea, internal)', 'internal', 'pivot_deserialize', 'STRICT');
 
 DO $$
 DECLARE
     kernel_state CONSTANT text := 'STYPE = internal, FINALFUNC_EXTRA, COMBINEFUNC = state_combine, '
                                   'SERIALFUNC = state_serialize, DESERIALFUNC = state_deserialize';
+    pivot_state CONSTANT text := 'STYPE = internal, SSPACE = 256, COMBINEFUNC = pivot_combine, '
+                                 'SERIALFUNC = pivot_serialize, DESERIALFUNC = pivot_deserialize';
     operation text;
     input text;
     result text;
@@ -72,7 +79,6 @@ BEGIN
         END LOOP;
     END LOOP;
 
-    -- Numbers get aggregates of their own types, whose states Citus can combine.
     FOR operation, input, result IN
         VALUES ('count', NULL, 'int8[]'), ('min', 'anyelement', 'anyarray'), ('max', 'anyelement', 'anyarray')
         UNION ALL
@@ -84,11 +90,11 @@ BEGIN
     LOOP
         args := concat_ws(', ', 'anycompatible', input, 'anycompatiblearray');
         final := concat_ws('_', 'pivot', operation, input, 'final');
-        CALL define_support(format('pivot_%s_step(bytea, %s)', operation, args), 'bytea', format('pivot_%s_step', operation));
-        CALL define_support(format('%s(bytea%s)', final, CASE WHEN input = 'anyelement' THEN ', ' || args END), result, 'pivot_final');
+        CALL define_support(format('pivot_%s_step(internal, %s)', operation, args), 'internal', format('pivot_%s_step', operation));
+        CALL define_support(format('%s(internal%s)', final, CASE WHEN input = 'anyelement' THEN ', ' || args END), result, 'pivot_final');
         CALL define_aggregate(format('pivot_%s(%s)', operation, args),
-                              format('STYPE = bytea, SFUNC = pivot_%s_step, COMBINEFUNC = pivot_combine, FINALFUNC = %s%s',
-                                     operation, final, CASE WHEN input = 'anyelement' THEN ', FINALFUNC_EXTRA' END),
+                              format('%s, SFUNC = pivot_%s_step, FINALFUNC = %s%s',
+                                     pivot_state, operation, final, CASE WHEN input = 'anyelement' THEN ', FINALFUNC_EXTRA' END),
                               format('array with the %s for each of the keys', operation));
     END LOOP;
 END

@@ -79,8 +79,8 @@ describe_call(FunctionCallInfo fcinfo, SfoptOperation operation)
 	return (SfoptKernelSpec){
 		.operation = operation,
 		.nargs = PG_NARGS() - 1,
-		.type = sfopt_argument_type(fcinfo, 1),
-		.key_type = PG_NARGS() > 2 ? sfopt_argument_type(fcinfo, 2) : InvalidOid,
+		.type = get_fn_expr_argtype(fcinfo->flinfo, 1),
+		.key_type = PG_NARGS() > 2 ? get_fn_expr_argtype(fcinfo->flinfo, 2) : InvalidOid,
 		.collation = PG_NARGS() > 2 ? sfopt_argument_collation(fcinfo, 2) : InvalidOid,
 	};
 }

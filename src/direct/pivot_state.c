@@ -3,10 +3,9 @@
  *	  pivot_count, pivot_sum, pivot_avg, pivot_min and pivot_max under the stock
  *	  executor.
  *
- * The state is a bytea that describes itself, because that is what Citus can
- * send between servers and combine.  It has an offset for each key, which
- * points to the kernel's saved state if the key has had a row.  Updating a cell
- * loads that piece, adds to it and saves it again.
+ * The state is one block that describes itself.  It has an offset for each key,
+ * which points to the kernel's saved state if the key has had a row.  Updating a
+ * cell loads that piece, adds to it and saves it again.
  */
 #include "postgres.h"
 
@@ -90,13 +89,13 @@ get_kernel(FunctionCallInfo fcinfo, Cache *cache, const SfoptKernelSpec *spec)
 	return kernel;
 }
 
-/* A bytea in a tuple is not aligned for a State. */
 static State *
-get_state(FunctionCallInfo fcinfo, int number)
+copy_state(const State *state, Size size, MemoryContext memory)
 {
-	bytea *state = PG_GETARG_BYTEA_P(number);
+	State *copy = memcpy(MemoryContextAllocZero(memory, size), state, state->used);
 
-	return (State *) (MAXALIGN(state) == (uintptr_t) state ? state : PG_GETARG_BYTEA_P_COPY(number));
+	SET_VARSIZE(copy, size);
+	return copy;
 }
 
 static Piece *
@@ -109,7 +108,8 @@ static void
 save_piece(SfoptStateWriter *writer, const void *data, Size size)
 {
 	Cell *cell = (Cell *) writer;
-	Piece *piece = piece_at(cell->state, cell->position);
+	State *old = cell->state;
+	Piece *piece = piece_at(old, cell->position);
 
 	/* Doubling bounds both the pieces that are left behind and the copies of the state. */
 	if (piece == NULL || size > piece->capacity)
@@ -123,8 +123,7 @@ save_piece(SfoptStateWriter *writer, const void *data, Size size)
 
 			if (!AllocSizeIsValid(total))
 				ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("the values of a pivot are too large"));
-			cell->state = memcpy(palloc0(total), cell->state, cell->state->used);
-			SET_VARSIZE(cell->state, total);
+			cell->state = copy_state(old, total, GetMemoryChunkContext(old));
 		}
 		cell->state->offsets[cell->position] = cell->state->used;
 		cell->state->used = used;
@@ -133,6 +132,8 @@ save_piece(SfoptStateWriter *writer, const void *data, Size size)
 	}
 	piece->size = size;
 	memcpy(piece + 1, data, size);
+	if (cell->state != old)
+		pfree(old);
 }
 
 static void
@@ -207,7 +208,7 @@ static State *
 create_state(FunctionCallInfo fcinfo, const Cache *cache, SfoptOperation operation)
 {
 	Size size = MAXALIGN(offsetof(State, offsets) + cache->nkeys * sizeof(uint32));
-	State *state = palloc0(size);
+	State *state = MemoryContextAllocZero(sfopt_aggregate_memory(fcinfo), size);
 
 	SET_VARSIZE(state, size);
 	state->used = size;
@@ -219,7 +220,7 @@ create_state(FunctionCallInfo fcinfo, const Cache *cache, SfoptOperation operati
 	else if (operation != SFOPT_OP_COUNT)
 	{
 		state->spec.nargs = 1;
-		state->spec.type = sfopt_argument_type(fcinfo, 2);
+		state->spec.type = get_fn_expr_argtype(fcinfo->flinfo, 2);
 		state->spec.collation = sfopt_argument_collation(fcinfo, 2);
 	}
 	return state;
@@ -244,7 +245,7 @@ step(FunctionCallInfo fcinfo, SfoptOperation operation)
 		if (cache->array == NULL || VARSIZE(array) != VARSIZE(cache->array) || memcmp(array, cache->array, VARSIZE(array)) != 0)
 			index_keys(fcinfo, cache, array);
 	}
-	state = PG_ARGISNULL(0) ? create_state(fcinfo, cache, operation) : get_state(fcinfo, 0);
+	state = PG_ARGISNULL(0) ? create_state(fcinfo, cache, operation) : (State *) PG_GETARG_POINTER(0);
 	check_same_keys(state, cache->nkeys, cache->keys_hash);
 	kernel = get_kernel(fcinfo, cache, &state->spec);
 
@@ -287,10 +288,17 @@ SFOPT_FUNCTION(sfopt_pivot_max_step)
 
 SFOPT_FUNCTION(sfopt_pivot_combine)
 {
-	State *state = get_state(fcinfo, 0);
-	const State *other = get_state(fcinfo, 1);
-	SfoptKernel *kernel = get_kernel(fcinfo, get_cache(fcinfo), &state->spec);
+	State *state = PG_ARGISNULL(0) ? NULL : (State *) PG_GETARG_POINTER(0);
+	const State *other = PG_ARGISNULL(1) ? NULL : (State *) PG_GETARG_POINTER(1);
+	SfoptKernel *kernel;
 
+	fcinfo->isnull = state == NULL && other == NULL;
+	if (other == NULL)
+		PG_RETURN_POINTER(state);
+	if (state == NULL)
+		PG_RETURN_POINTER(copy_state(other, other->used, sfopt_aggregate_memory(fcinfo)));
+
+	kernel = get_kernel(fcinfo, get_cache(fcinfo), &state->spec);
 	check_same_keys(state, other->nkeys, other->keys_hash);
 	for (int position = 0; position < other->nkeys; position++)
 	{
@@ -305,6 +313,19 @@ SFOPT_FUNCTION(sfopt_pivot_combine)
 	PG_RETURN_POINTER(state);
 }
 
+SFOPT_FUNCTION(sfopt_pivot_serialize)
+{
+	const State *state = (State *) PG_GETARG_POINTER(0);
+
+	PG_RETURN_POINTER(copy_state(state, state->used, CurrentMemoryContext));
+}
+
+/* A bytea in a tuple is not aligned for a State. */
+SFOPT_FUNCTION(sfopt_pivot_deserialize)
+{
+	PG_RETURN_POINTER(PG_GETARG_BYTEA_P_COPY(0));
+}
+
 SFOPT_FUNCTION(sfopt_pivot_final)
 {
 	State *state;
@@ -316,7 +337,7 @@ SFOPT_FUNCTION(sfopt_pivot_final)
 
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
-	state = get_state(fcinfo, 0);
+	state = (State *) PG_GETARG_POINTER(0);
 	kernel = get_kernel(fcinfo, get_cache(fcinfo), &state->spec);
 	builder = sfopt_array_builder(get_element_type(IsPolymorphicType(type) ? get_fn_expr_rettype(fcinfo->flinfo) : type), state->nkeys);
 	empty = kernel->class->finish(kernel, palloc0(kernel->state_size), &isnull);

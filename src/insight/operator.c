@@ -5,9 +5,8 @@
 #include "postgres.h"
 
 #include "insight/operator.h"
+#include "planner/scans.h"
 #include "zonemap/zonemap.h"
-
-#define NODE_PREFIX "Sfopt"
 
 /* Includes the loop in progress. */
 SfoptEffort
@@ -35,11 +34,10 @@ sfopt_add_effort(SfoptEffort *sum, SfoptEffort effort, int sign)
 static void
 read_custom_scan(const PlanState *node, SfoptOperator *result)
 {
-	const char *name = ((const CustomScan *) node->plan)->methods->CustomName;
 	int64 fates[SFOPT_ZONE_FATES];
 
-	if (strncmp(name, NODE_PREFIX, strlen(NODE_PREFIX)) == 0)
-		result->sfopt_name = name;
+	if (sfopt_is_own_node(node->plan))
+		result->sfopt_name = ((const CustomScan *) node->plan)->methods->CustomName;
 	if (!sfopt_is_zone_plan(node->plan))
 		return;
 	sfopt_zone_scan_fates(node, fates);

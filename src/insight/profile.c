@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "funcapi.h"
+#include "nodes/extensible.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
@@ -20,6 +21,7 @@
 #include "compat.h"
 #include "insight/profile.h"
 #include "insight/subplans.h"
+#include "planner/delegation.h"
 #include "statement.h"
 #include "subtransaction.h"
 #include "version.h"
@@ -165,6 +167,38 @@ add_node(PlanState *state, Walk *walk)
 	return false;
 }
 
+static bool
+find_delegated_scans(PlanState *state, List **scans)
+{
+	if (sfopt_is_delegated_scan(state->plan))
+		*scans = list_append_unique_ptr(*scans, state);
+	return planstate_tree_walker(state, find_delegated_scans, scans);
+}
+
+/* A delegated scan would add the plans of other servers, in whichever format the last EXPLAIN statement had. */
+static void
+print_local_plan(ExplainState *es, QueryDesc *run)
+{
+	List *scans = NIL;
+	List *originals = NIL;
+	ListCell *cell;
+	ListCell *original;
+
+	find_delegated_scans(run->planstate, &scans);
+	foreach(cell, scans)
+	{
+		CustomScanState *scan = lfirst(cell);
+		CustomExecMethods *silent = memcpy(palloc(sizeof(*silent)), scan->methods, sizeof(*silent));
+
+		originals = lappend(originals, unconstify(CustomExecMethods *, scan->methods));
+		silent->ExplainCustomScan = NULL;
+		scan->methods = silent;
+	}
+	ExplainPrintPlan(es, run);
+	forboth(cell, scans, original, originals)
+		((CustomScanState *) lfirst(cell))->methods = lfirst(original);
+}
+
 static Jsonb *
 explain(QueryDesc *run)
 {
@@ -180,7 +214,7 @@ explain(QueryDesc *run)
 		((Gather *) run->planstate->plan)->invisible = false;
 	ExplainBeginOutput(es);
 	ExplainOpenGroup("Query", NULL, true, es);
-	ExplainPrintPlan(es, run);
+	print_local_plan(es, run);
 	ExplainCloseGroup("Query", NULL, true, es);
 	ExplainEndOutput(es);
 	return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(es->str->data)));

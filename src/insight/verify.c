@@ -28,8 +28,10 @@
 #include "access.h"
 #include "compat.h"
 #include "direct/direct.h"
-#include "statement.h"
 #include "kernel/stock.h"
+#include "planner/delegation.h"
+#include "planner/scans.h"
+#include "statement.h"
 #include "version.h"
 
 #define MAX_SHOWN_ROWS 20
@@ -38,6 +40,7 @@ typedef struct Answer
 {
 	double milliseconds;
 	List *findings;
+	bool is_remote;
 	int64 nrows;
 	uint64 order; /* a hash of the ORDER BY columns, row after row */
 	Tuplesortstate *rows;
@@ -92,6 +95,12 @@ sort_rows(const Query *query, Tuplestorestate *store, TupleDesc descriptor, Answ
 	ExecDropSingleTupleTableSlot(slot);
 }
 
+static bool
+is_remote_scan(const Plan *plan)
+{
+	return IsA(plan, ForeignScan) || sfopt_is_delegated_scan(plan);
+}
+
 /* The time covers planning and running. */
 static Answer
 get_answer(const Query *query, const char *sql, bool with_sfopt)
@@ -111,6 +120,7 @@ get_answer(const Query *query, const char *sql, bool with_sfopt)
 	INSTR_TIME_SET_CURRENT(start);
 	run = sfopt_run_statement(sfopt_plan_statement(query, sql, &answer.findings), sql, receiver, NULL);
 	descriptor = CreateTupleDescCopy(run->tupDesc);
+	answer.is_remote = sfopt_has_node(run->plannedstmt, is_remote_scan);
 	sfopt_end_statement(run);
 	INSTR_TIME_SET_CURRENT(end);
 	INSTR_TIME_SUBTRACT(end, start);
@@ -204,7 +214,7 @@ find_freedoms(Node *node, Freedoms *freedoms)
 }
 
 static char *
-explain_difference(Query *query, bool same_rows)
+explain_difference(Query *query, bool same_rows, bool is_remote)
 {
 	Freedoms freedoms = {0};
 	StringInfoData note;
@@ -214,6 +224,8 @@ explain_difference(Query *query, bool same_rows)
 	find_freedoms((Node *) query, &freedoms);
 	if (contain_volatile_functions((Node *) query))
 		appendStringInfoString(&note, " The query calls a volatile function, so no two runs need agree.");
+	if (is_remote)
+		appendStringInfoString(&note, " Rows on other servers can change between the runs.");
 	foreach(cell, freedoms.ties)
 		appendStringInfo(&note, "%s%s", foreach_current_index(cell) == 0 ? " Several answers are legal if rows tie for " : " or ", strVal(lfirst(cell)));
 	if (freedoms.ties != NIL)
@@ -241,12 +253,14 @@ report(FunctionCallInfo fcinfo, Query *query, const Answer *stock, const Answer 
 {
 	bool same_rows = stock->unmatched == NIL && sfopt->unmatched == NIL;
 	bool same = same_rows && stock->order == sfopt->order;
+	const char *caveat = sfopt->is_remote ? "Other servers keep their own sfopt.enabled, so their part was not compared." : NULL;
+	const char *note = same ? caveat : explain_difference(query, same_rows, sfopt->is_remote);
 	Datum values[] = {BoolGetDatum(same), sfopt_text_array(used_patterns(sfopt->findings)),
 					  Float8GetDatum(stock->milliseconds), Float8GetDatum(sfopt->milliseconds),
 					  Int64GetDatum(stock->nrows), Int64GetDatum(sfopt->nrows),
 					  sfopt_text_array(stock->unmatched), sfopt_text_array(sfopt->unmatched),
-					  same ? 0 : CStringGetTextDatum(explain_difference(query, same_rows))};
-	bool nulls[lengthof(values)] = {[lengthof(values) - 1] = same};
+					  note != NULL ? CStringGetTextDatum(note) : 0};
+	bool nulls[lengthof(values)] = {[lengthof(values) - 1] = note == NULL};
 	TupleDesc descriptor;
 
 	get_call_result_type(fcinfo, NULL, &descriptor);

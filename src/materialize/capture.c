@@ -31,6 +31,7 @@
 
 #include "materialize/capture.h"
 #include "materialize/log.h"
+#include "planner/delegation.h"
 #include "version.h"
 
 #define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
@@ -327,13 +328,21 @@ sfopt_remember_capture(const SfoptStep *step, const SfoptDefinition *definition,
 											capture_argument(*capture)));
 }
 
-/* Are the triggers as they were at the last refresh, and on every partition? */
+/* Are the triggers as they were at the last refresh, and on every partition, and do writes still reach them? */
 SFOPT_FUNCTION(sfopt_capture_is_whole)
 {
-	PG_RETURN_BOOL(!RecoveryInProgress() &&
-				   sfopt_execute_on_catalog("WITH followed (rel) AS (SELECT (unnest($2) >> 32 & 4294967295)::oid) "
+	SfoptCapture capture;
+	ListCell *cell;
+
+	if (RecoveryInProgress())
+		PG_RETURN_BOOL(false);
+	capture = describe_capture(PG_GETARG_OID(1));
+	foreach(cell, capture.tables)
+		if (sfopt_is_delegated_table(lfirst_oid(cell)))
+			PG_RETURN_BOOL(false);
+	PG_RETURN_BOOL(sfopt_execute_on_catalog("WITH followed (rel) AS (SELECT (unnest($2) >> 32 & 4294967295)::oid) "
 											"SELECT FROM sfopt.capture WHERE id = $1 AND tables = $2 AND NOT EXISTS ("
 											"  SELECT FROM pg_inherits WHERE inhparent IN (TABLE followed) AND inhrelid NOT IN (TABLE followed))",
-											list_make2(sfopt_int_argument(PG_GETARG_INT32(0)), capture_argument(describe_capture(PG_GETARG_OID(1)))))
-						   .count > 0);
+											list_make2(sfopt_int_argument(PG_GETARG_INT32(0)), capture_argument(capture)))
+					   .count > 0);
 }

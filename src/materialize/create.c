@@ -284,6 +284,17 @@ has_dependents(Oid view)
 			   .count > 0;
 }
 
+/* By a statement if the caller may give it, as an extension that has copied the view to other servers has to see that. */
+static void
+drop_definition(Oid view)
+{
+	if (object_ownercheck(RelationRelationId, view, GetUserId()) &&
+		DatumGetBool(DirectFunctionCall2(has_schema_privilege_id, ObjectIdGetDatum(get_rel_namespace(view)), CStringGetTextDatum("USAGE"))))
+		sfopt_drop_relation(view);
+	else
+		performDeletion(&(ObjectAddress){RelationRelationId, view, 0}, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+}
+
 /* A table whose definition is dropped, as by CASCADE from a source, stays as a plain table. */
 Datum
 sfopt_forget_dropped(PG_FUNCTION_ARGS)
@@ -304,7 +315,7 @@ sfopt_forget_dropped(PG_FUNCTION_ARGS)
 
 		sfopt_remove_capture(DatumGetInt32(sfopt_field(gone, row, 1, NULL)), definition);
 		if (OidIsValid(sfopt_relation_owner(definition)) && !has_dependents(definition))
-			performDeletion(&(ObjectAddress){RelationRelationId, definition, 0}, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+			drop_definition(definition);
 	}
 	PG_RETURN_VOID();
 }

@@ -31,6 +31,7 @@
 
 #include "kernel/stock.h"
 #include "materialize/definition.h"
+#include "planner/delegation.h"
 
 #define DEPENDS_ON_TIME "the query depends on the current time"
 
@@ -150,6 +151,8 @@ check_member(Oid member, const SfoptSourceTable *source)
 
 	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) || IsCatalogRelationOid(member))
 		return psprintf("changes of \"%s\", which is not an ordinary table, cannot be followed", get_rel_name(member));
+	if (sfopt_is_delegated_table(member))
+		return psprintf("changes of \"%s\", whose rows are kept by another extension, cannot be followed", get_rel_name(member));
 	for (uint64 row = 0; row < parents.count; row++)
 		if (!list_member_oid(source->members, DatumGetObjectId(sfopt_field(parents, row, 1, NULL))))
 			return psprintf("\"%s\" can be changed through a parent that the query does not read", get_rel_name(member));

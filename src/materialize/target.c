@@ -23,6 +23,7 @@
 #include "materialize/delta.h"
 #include "materialize/merge.h"
 #include "materialize/target.h"
+#include "planner/delegation.h"
 
 #define MAX_REGION_COLUMNS 4
 
@@ -70,6 +71,7 @@ sfopt_open_target(const SfoptStep *step, const SfoptDefinition *definition, Sfop
 	if (check_enable_rls(step->target, InvalidOid, true) == RLS_ENABLED)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot refresh \"%s\", which forces row security on its owner", RelationGetRelationName(table)));
+	sfopt_check_not_delegated(table, "The table of a materialization has to stay a local one.");
 	table_close(table, NoLock);
 	return target;
 }

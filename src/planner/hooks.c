@@ -100,6 +100,12 @@ add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 		sfopt_add_zone_paths(root, rel, rte);
 }
 
+bool
+sfopt_follows_another_planner(void)
+{
+	return previous_planner != NULL;
+}
+
 void
 sfopt_install_planner_hooks(void)
 {

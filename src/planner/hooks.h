@@ -6,5 +6,6 @@
 #define SFOPT_HOOKS_H
 
 extern void sfopt_install_planner_hooks(void);
+extern bool sfopt_follows_another_planner(void);
 
 #endif

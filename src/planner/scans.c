@@ -9,6 +9,7 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
@@ -102,14 +103,44 @@ sfopt_use_heap_scans(PlannerInfo *root, Plan *plan)
 }
 
 /* The plans that give a node its rows, of which some may be NULL. */
-List *
-sfopt_plan_children(const Plan *plan)
+static List *
+children_of(const Plan *plan)
 {
-	if (IsA(plan, Append))
-		return ((const Append *) plan)->appendplans;
-	if (IsA(plan, MergeAppend))
-		return ((const MergeAppend *) plan)->mergeplans;
-	if (IsA(plan, SubqueryScan))
-		return list_make1(((const SubqueryScan *) plan)->subplan);
-	return list_make2(plan->lefttree, plan->righttree);
+	switch (nodeTag(plan))
+	{
+		case T_Append:
+			return ((const Append *) plan)->appendplans;
+		case T_MergeAppend:
+			return ((const MergeAppend *) plan)->mergeplans;
+		case T_SubqueryScan:
+			return list_make1(((const SubqueryScan *) plan)->subplan);
+		case T_CustomScan:
+			return lcons(plan->lefttree, list_copy(((const CustomScan *) plan)->custom_plans));
+		default:
+			return list_make2(plan->lefttree, plan->righttree);
+	}
+}
+
+static bool
+find_node(List *plans, SfoptPlanTest test)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, plans)
+		if (lfirst(cell) != NULL && (test(lfirst(cell)) || find_node(children_of(lfirst(cell)), test)))
+			return true;
+	return false;
+}
+
+bool
+sfopt_has_node(const PlannedStmt *statement, SfoptPlanTest test)
+{
+	return find_node(list_make1(statement->planTree), test) || find_node(statement->subplans, test);
+}
+
+bool
+sfopt_is_own_node(const Plan *plan)
+{
+	return IsA(plan, CustomScan) && strncmp(((const CustomScan *) plan)->methods->CustomName, "Sfopt", strlen("Sfopt")) == 0;
 }

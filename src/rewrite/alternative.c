@@ -4,6 +4,9 @@
  *
  * Ranking reads the whole table.  That loses to a self-join or a subquery when
  * an index serves those and few keys are wanted, which only the planner knows.
+ *
+ * If another extension takes the statement over, its costs say nothing, and it may
+ * be unable to run the ranked form.  The servers that it sends the work to choose.
  */
 #include "postgres.h"
 
@@ -11,6 +14,10 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
+#include "aggregate/aggregate.h"
+#include "direct/spelling.h"
+#include "planner/delegation.h"
+#include "planner/hooks.h"
 #include "planner/scans.h"
 #include "rewrite/latest.h"
 #include "rewrite/rewrite.h"
@@ -149,31 +156,16 @@ make_alternative(Query *query, int options, SfoptRewriting *rewriting)
 }
 
 static bool
-probes_index(List *plans)
+is_index_probe(const Plan *plan)
 {
-	ListCell *cell;
-
-	foreach(cell, plans)
-	{
-		const Plan *plan = lfirst(cell);
-
-		if (plan == NULL)
-			continue;
-		if ((IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) || IsA(plan, BitmapHeapScan)) && !plan->parallel_aware && !bms_is_empty(plan->extParam))
-			return true;
-		if (probes_index(sfopt_plan_children(plan)))
-			return true;
-	}
-	return false;
+	return (IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) || IsA(plan, BitmapHeapScan)) && !plan->parallel_aware && !bms_is_empty(plan->extParam);
 }
 
 /* The least that a plan may really cost. */
 static Cost
 optimistic_cost(const PlannedStmt *statement)
 {
-	bool probes = probes_index(list_make1(statement->planTree)) || probes_index(statement->subplans);
-
-	return statement->planTree->total_cost / (probes ? PROBE_OVERESTIMATE : 1);
+	return statement->planTree->total_cost / (sfopt_has_node(statement, is_index_probe) ? PROBE_OVERESTIMATE : 1);
 }
 
 /* Removes and returns the findings that came after the first so many. */
@@ -204,16 +196,49 @@ restore_findings(List *rewrites, List *offers, bool rewritten)
 		*sfopt_findings = list_concat(list_concat(*sfopt_findings, rewrites), offers);
 }
 
+/* These were made on tables that only stand in for the real ones. */
+static void
+restore_delegated_findings(List *findings)
+{
+	ListCell *cell;
+
+	foreach(cell, findings)
+	{
+		SfoptFinding *finding = lfirst(cell);
+
+		finding->used = false;
+		finding->reason = sfopt_decline("another extension runs the query where its rows are", "See in EXPLAIN which nodes run there.");
+		if (finding->tables != NIL)
+			*sfopt_findings = lappend(*sfopt_findings, finding);
+	}
+}
+
+static bool
+is_aggregation(const Plan *plan)
+{
+	return IsA(plan, Agg) || (IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &sfopt_aggregate_methods);
+}
+
 PlannedStmt *
 sfopt_plan_cheaper_form(planner_hook_type plan, Query *query, const char *text, int options, ParamListInfo params)
 {
 	int earlier = sfopt_findings != NULL ? list_length(*sfopt_findings) : 0;
 	SfoptRewriting rewriting = {.params = params};
 	Query *alternative = make_alternative(query, options, &rewriting);
+	Query *spelled = sfopt_follows_another_planner() && sfopt_can_spell_out(query) ? copyObject(query) : NULL;
 	List *rewrites = take_findings(earlier);
 	PlannedStmt *written = plan(query, text, options, params);
 	List *offers = take_findings(earlier);
 
+	if ((alternative != NULL || spelled != NULL || offers != NIL || rewrites != NIL) && sfopt_has_node(written, sfopt_is_delegated_scan))
+	{
+		/* Without an aggregation here, each group is finished where its rows are. */
+		if (spelled != NULL && sfopt_has_node(written, is_aggregation) && sfopt_spell_out(spelled, params))
+			written = plan(spelled, text, options, params);
+		take_findings(earlier);
+		restore_delegated_findings(list_concat(rewrites, offers));
+		return written;
+	}
 	if (alternative != NULL && (sfopt_force || optimistic_cost(written) > PLANNING_OPERATORS * cpu_operator_cost))
 	{
 		PlannedStmt *rewritten = plan(alternative, text, options, params);

@@ -94,17 +94,25 @@ sfopt_only_table(const Query *query)
 	return linitial_node(RangeTblRef, from)->rtindex;
 }
 
-/* The LIMIT, or zero if it is not known.  A parameter is known in a plan for one execution. */
-int64
-sfopt_constant_limit(const Query *query, ParamListInfo params)
+/* A parameter is known in a plan for one execution. */
+Node *
+sfopt_fold_constants(Node *expr, ParamListInfo params)
 {
 	PlannerGlobal global = {.type = T_PlannerGlobal, .boundParams = params};
 	PlannerInfo root = {.type = T_PlannerInfo, .glob = &global};
+
+	return eval_const_expressions(&root, expr);
+}
+
+/* The LIMIT, or zero if it is not known. */
+int64
+sfopt_constant_limit(const Query *query, ParamListInfo params)
+{
 	Node *count = strip_implicit_coercions(query->limitCount);
 
 	if (count == NULL || !(IsA(count, Const) || IsA(count, Param)))
 		return 0;
-	count = eval_const_expressions(&root, query->limitCount);
+	count = sfopt_fold_constants(query->limitCount, params);
 	return IsA(count, Const) && !((Const *) count)->constisnull ? DatumGetInt64(((Const *) count)->constvalue) : 0;
 }
 

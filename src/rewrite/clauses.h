@@ -36,6 +36,7 @@ typedef struct SfoptComparison
 extern SfoptScope sfopt_scope(Query *query);
 extern List *sfopt_conjuncts(Node *condition);
 extern int sfopt_only_table(const Query *query);
+extern Node *sfopt_fold_constants(Node *expr, ParamListInfo params);
 extern int64 sfopt_constant_limit(const Query *query, ParamListInfo params);
 
 /* A local expression reads one table, as entry 1 of its own level.  Those of two tables can be compared. */

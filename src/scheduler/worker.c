@@ -54,6 +54,9 @@ sfopt_worker_connect(Oid database)
 
 	/* The database's owner chooses its settings. */
 	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
+
+	/* Citus would hide its shards from a task's query of the catalogs. */
+	SetConfigOption("citus.override_table_visibility", "off", PGC_USERSET, PGC_S_SESSION);
 	PortalContext = AllocSetContextCreate(TopMemoryContext, "sfopt task", ALLOCSET_DEFAULT_SIZES);
 	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
 }

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "access.h"
+#include "planner/delegation.h"
 #include "version.h"
 #include "zonemap/bloom.h"
 #include "zonemap/insert.h"
@@ -67,6 +68,7 @@ sfopt_zonemap_open_for_caller(Oid oid, Relation *heap)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot read zone map \"%s\"", RelationGetRelationName(index)),
 				errdetail("It is invalid, or belongs to another session, or is unlogged on a standby."));
+	sfopt_check_not_delegated(*heap, "Name the index of a shard on its own server.");
 	return sfopt_zonemap_open(index);
 }
 
