@@ -1,7 +1,7 @@
 # "make", "make install" and "make installcheck" are plain PGXS.  The developer
 # targets are described in docs/development.md.
 
-DEVELOPER_TARGETS = demo psql test test-deep test-install bench lint format dist
+DEVELOPER_TARGETS = demo psql test test-citus test-deep test-install bench lint format dist
 
 # The developer targets install PostgreSQL if need be, so they do without PGXS.
 ifneq ($(filter-out $(DEVELOPER_TARGETS),$(or $(MAKECMDGOALS),all)),)

@@ -34,6 +34,26 @@ for my $change (
 	ok($standby->safe_psql('postgres', "$small_parallel $LATEST; $PIVOT") eq $stock, 'also with workers and spill');
 }
 
+$primary->safe_psql('postgres', q{
+	CREATE INDEX log_map ON log USING zonemap (id) WITH (pages_per_zone = 2, clustering_key = '1');
+	VACUUM log;
+	SELECT sfopt.materialize('total', 'SELECT count(*) FROM log')});
+$primary->wait_for_catchup($standby);
+
+is(nodes_of($standby, 'postgres', 'SELECT count(*) FROM log WHERE id < 500'), 'Aggregate, ZoneScan', 'the standby uses a zone map');
+for my $query (
+	'SELECT count(*), sum(id) FROM log WHERE id < 500',
+	'SELECT sfopt.median(id), sfopt.majority_ratio(code = 1), sfopt.pivot_count(code, ARRAY[1, 2]) FROM log',
+	q{SELECT * FROM sfopt.clustering_information('log')},
+	"SELECT * FROM sfopt.advise('$LATEST')",
+	"SELECT same, rewrites FROM sfopt.verify('$PIVOT')",
+	'TABLE total')
+{
+	is($standby->safe_psql('postgres', $query), $primary->safe_psql('postgres', $query), "both agree on $query");
+}
+like(($standby->psql('postgres', $_))[2], qr/cannot execute .* in a read-only transaction/, "the standby refuses $_")
+  for q{CALL sfopt.recluster('log')}, q{SELECT sfopt.set_clustering_key('log', NULL)}, q{SELECT sfopt.materialize('total')};
+
 $standby->stop;
 $primary->stop;
 done_testing();

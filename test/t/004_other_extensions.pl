@@ -34,6 +34,10 @@ for my $order ('sfopt, pg_stat_statements, auto_explain', 'auto_explain, pg_stat
 	}
 	is($node->safe_psql('postgres', q{SELECT plans, calls, rows FROM pg_stat_statements WHERE query ~ '^SELECT (DISTINCT|k,)'}),
 		"3|3|15000\n3|3|15000", 'pg_stat_statements sees every plan and run');
+
+	$node->safe_psql('postgres', q{SELECT sfopt.materialize('total', 'SELECT count(*) FROM log')});
+	is($node->safe_psql('postgres', q{SELECT refresh_mode, state, total_partition_count > 0 FROM sfopt.materializations, sfopt.clustering_information('log', '{id}')}),
+		'incremental|fresh|t', 'a planner hook alone does not make a table look distributed');
 	is($node->safe_psql('postgres', q{SELECT calls, count(*) FROM sfopt.query_history h JOIN sfopt.top_queries t USING (query_id)
 		WHERE t.query_text ~ '^SELECT (DISTINCT|k,)' GROUP BY query_id, calls}), "3|3\n3|3", 'and so does the history, under the same ids');
 }
