@@ -20,7 +20,8 @@ SELECT compare(query) FROM unnest(ARRAY[
   'SELECT min_by(id, stamp) FROM recent GROUP BY k HAVING min_by(price, stamp) > 0 AND k < 700',
   'SELECT k, rank() OVER (ORDER BY max_by(price, stamp)) FROM log GROUP BY k ORDER BY 2, 1 LIMIT 9',
   'WITH last AS (SELECT k, max_by(colour, id) AS colour FROM log GROUP BY k) SELECT colour, count(*) FROM last GROUP BY 1',
-  'SELECT n, (SELECT sum(v) FROM (SELECT max_by(id * n, stamp) FROM log GROUP BY g) s (v)) FROM generate_series(1, 3) n',
+  'SELECT n, (SELECT sum(v) FROM (SELECT max_by(coalesce(k, n), stamp) FROM log GROUP BY g) s (v)) FROM generate_series(1, 3) n',
+  'SELECT id, max_by(note, 1) FROM log GROUP BY id',
   'SELECT k, max_by(id, stamp) FROM log WHERE id < 0 GROUP BY k']) query;
 
 -- These need more than one row of a group, or have a row without any.
@@ -33,6 +34,11 @@ SELECT compare(query) FROM unnest(ARRAY[
   'SELECT g, max_by(note, stamp) FROM log GROUP BY ROLLUP (g)',
   'SELECT g, max_by(note, stamp), (SELECT count(log.id)) FROM log GROUP BY g',
   'SELECT max_by(note, stamp) FROM log WHERE id < 0']) query;
+
+-- A condition on a computed value still runs before the one that it guards.
+SELECT compare(query, '{forced}') FROM unnest(ARRAY[
+  'SELECT k FROM log GROUP BY k HAVING max_by(abs(k * k - 4), id) > 0 AND 1 / (max_by(k, id) - 2) = 0',
+  'SELECT k FROM (SELECT k, max_by(abs(k * k - 4), id), max_by(k, id) FROM log GROUP BY k) s (k, a, b) WHERE a > 0 AND 1 / (b - 2) = 0']) query;
 
 -- The call's privilege is still checked.
 CREATE ROLE regress_winners;

@@ -149,7 +149,7 @@ make_alternative(Query *query, int options, SfoptRewriting *rewriting)
 	sfopt_visit_levels(query, survey_level, &survey);
 	if (!survey.promising || survey.unsuitable)
 		return NULL;
-	query = copyObject(query);
+	rewriting->top = query = copyObject(query);
 	sfopt_visit_levels(query, inline_ctes, NULL);
 	sfopt_visit_levels(query, rewrite_level, rewriting);
 	return rewriting->changed ? query : NULL;

@@ -10,6 +10,7 @@
 /* The rewriting of one statement. */
 typedef struct SfoptRewriting
 {
+	const Query *top;
 	ParamListInfo params;
 	bool changed;
 	bool spares_copying; /* of values by aggregates */

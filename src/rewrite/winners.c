@@ -15,6 +15,7 @@
 #include "catalog/pg_aggregate.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
@@ -69,6 +70,17 @@ sfopt_order_of_winners(const Query *query)
 	return sfopt_order_term(key, direct->operation == SFOPT_OP_MAX ? type->gt_opr : type->lt_opr, false);
 }
 
+static bool
+has_computed_argument(Node *node, void *context)
+{
+	QualCost cost;
+
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_walker(node, has_computed_argument, context);
+	cost_qual_eval(&cost, ((Aggref *) node)->args, NULL);
+	return cost.per_tuple > 0;
+}
+
 static Node *
 read_from_winner(Node *node, void *context)
 {
@@ -80,7 +92,7 @@ read_from_winner(Node *node, void *context)
 		return expression_tree_mutator(node, read_from_winner, context);
 	when = makeNode(CaseWhen);
 	when->expr = (Expr *) sfopt_null_test((Node *) argument(call, 1), IS_NOT_NULL);
-	when->result = argument(call, 0);
+	when->result = (Expr *) sfopt_as_result_of((Node *) argument(call, 0), node);
 	choice = makeNode(CaseExpr);
 	choice->casetype = call->aggtype;
 	choice->casecollid = call->aggcollid;
@@ -102,6 +114,11 @@ sfopt_rewrite_winners(SfoptRewriting *rewriting, Query *query)
 
 	if (order == NULL || !sfopt_enable_dedup || list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
 		return;
+
+	/* The cheapest condition is tested first, and an aggregate counts as free.  Its argument could put a guard behind what it guards. */
+	if (has_computed_argument(query->havingQual, NULL) || (query != rewriting->top && has_computed_argument((Node *) query->targetList, NULL)))
+		return;
+
 	side.index = linitial_node(RangeTblRef, from)->rtindex;
 	order->expr = sfopt_localize(order->expr, side);
 	best.keys = sfopt_group_keys(query, side);
