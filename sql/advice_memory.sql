@@ -48,6 +48,12 @@ CREATE TABLE sink (n bigint);
 CREATE SEQUENCE writes;
 SELECT statement IS NOT NULL FROM sfopt.advise('INSERT INTO sink SELECT nextval(''writes'') FROM bulk ORDER BY note');
 SELECT count(*), currval('writes') / 12000 AS whole_runs FROM sink;
+-- So does one that writes through a function.
+CREATE FUNCTION store() RETURNS void BEGIN ATOMIC INSERT INTO sink VALUES (nextval('writes')); END;
+ALTER SEQUENCE writes RESTART;
+SELECT statement IS NOT NULL FROM sfopt.advise('SELECT store() FROM (SELECT * FROM bulk ORDER BY note OFFSET 11999) last');
+SELECT count(*), currval('writes') AS whole_runs FROM sink;
+DROP FUNCTION store;
 CREATE ROLE regress_sfopt_spiller;
 GRANT SELECT ON bulk, modes TO regress_sfopt_spiller;
 SET ROLE regress_sfopt_spiller;

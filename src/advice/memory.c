@@ -111,7 +111,7 @@ least_work_mem(const SfoptProfile *profile, int max_work_mem)
 	int end = first_step_above(max_work_mem);
 	int low = first_step_above(work_mem);
 	int high = end;
-	bool writes = profile->plan->commandType != CMD_SELECT || profile->plan->hasModifyingCTE;
+	bool writes = profile->plan->commandType != CMD_SELECT || profile->plan->hasModifyingCTE || profile->took_xid;
 	bool is_parallel = false;
 
 	while (low < high)

@@ -290,6 +290,7 @@ measure(void *arg)
 	run = CreateQueryDesc(profile->plan, profile->sql, GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, NULL, INSTRUMENTS);
 	ExecutorStart(run, 0);
 	uses = sfopt_run_watching_subplans(run, finish);
+	profile->took_xid = TransactionIdIsValid(GetCurrentTransactionIdIfAny());
 	explained = explain(run);
 
 	MemoryContextSwitchTo(caller);

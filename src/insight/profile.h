@@ -30,7 +30,8 @@ typedef struct SfoptProfile
 	const Query *query;
 	const char *sql;
 	PlannedStmt *plan;
-	List *nodes; /* in the order of their ids */
+	List *nodes;   /* in the order of their ids */
+	bool took_xid; /* as it does if a function writes */
 } SfoptProfile;
 
 extern PlannedStmt *sfopt_begin_trial(const Query *query, const char *sql);
