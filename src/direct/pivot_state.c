@@ -190,7 +190,7 @@ index_keys(FunctionCallInfo fcinfo, Cache *cache, const ArrayType *array)
 
 		cache->next_position[i] = cache->first_position[code];
 		cache->first_position[code] = i;
-		cache->keys_hash = hash_combine64(cache->keys_hash, keys.nulls[i] ? 0 : cache->dictionary->table->keys->hashes[0]);
+		cache->keys_hash = hash_combine64(cache->keys_hash, keys.nulls[i] ? 0 : sfopt_hash_words(cache->dictionary->table->keys->words, cache->dictionary->table->keys->nwords));
 	}
 	cache->array = (ArrayType *) array;
 	MemoryContextSwitchTo(caller);

@@ -160,6 +160,7 @@ sfopt_grouper_export(SfoptGrouper *grouper, SfoptContent content, const SfoptCol
 {
 	CHECK_FOR_INTERRUPTS();
 	sfopt_keys_encode(grouper->table->keys, columns, nrows);
+	sfopt_keys_hash(grouper->table->keys, nrows);
 	overflow_rows(grouper, content, columns, rows);
 }
 

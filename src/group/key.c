@@ -275,7 +275,19 @@ hash_keys(SfoptKeys *keys, int nwords, int nrows)
 		keys->hashes[row] = sfopt_hash_words(words, nwords);
 }
 
-/* Sets the words and hashes for a batch whose first columns are the key. */
+/* Sets the hashes of the batch that was encoded last. */
+void
+sfopt_keys_hash(SfoptKeys *keys, int nrows)
+{
+	if (keys->nwords == 1)
+		hash_keys(keys, 1, nrows);
+	else if (keys->nwords == 2)
+		hash_keys(keys, 2, nrows);
+	else
+		hash_keys(keys, keys->nwords, nrows);
+}
+
+/* Sets the words for a batch whose first columns are the key. */
 void
 sfopt_keys_encode(SfoptKeys *keys, const SfoptColumn *columns, int nrows)
 {
@@ -314,16 +326,8 @@ sfopt_keys_encode(SfoptKeys *keys, const SfoptColumn *columns, int nrows)
 		if (sfopt_has_nulls(columns[i]))
 			encode_nulls(keys, i, columns[i].nulls, nrows);
 	}
-
 	if (keys->is_lone_integer)
-	{
 		keys->lone_nulls = columns[0].nulls;
-		hash_keys(keys, 1, nrows);
-	}
-	else if (stride == 2)
-		hash_keys(keys, 2, nrows);
-	else
-		hash_keys(keys, stride, nrows);
 }
 
 static inline bool

@@ -308,7 +308,7 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
 			if (slot == NULL || table->ngroups >= full)
 				return -1;
 			add_group(table, row, nwords);
-			*slot = ((uint32) keys->hashes[row] & TAG_MASK) | table->ngroups;
+			*slot = (probing == PROBE_DIRECT ? 0 : (uint32) keys->hashes[row] & TAG_MASK) | table->ngroups;
 		}
 		states[row] = group_of(&layout, *slot) + layout.key_size;
 		if (is_large && probing == PROBE_DIRECT)
@@ -324,6 +324,7 @@ probe_batch(SfoptTable *table, int nrows, char **states)
 
 	if (table->is_direct)
 		return probe(table, nrows, states, 1, PROBE_DIRECT);
+	sfopt_keys_hash(table->keys, nrows);
 	if (table->keys->is_lone_integer)
 		return probe(table, nrows, states, 1, PROBE_INTEGER);
 	if (table->keys->has_indirect)
@@ -345,6 +346,7 @@ probe_batch(SfoptTable *table, int nrows, char **states)
  * Finds or adds the group of each row of a batch whose first columns are the
  * key.  states[row] is set to its state, or to NULL for a miss, and is valid
  * until the next lookup.  If out is given, returns the rows that have a group.
+ * After a miss, the table's keys hold the hashes of the batch.
  */
 SfoptSelection
 sfopt_table_lookup(SfoptTable *table, const SfoptColumn *columns, int nrows, char **states, uint16 *out)
@@ -358,6 +360,8 @@ sfopt_table_lookup(SfoptTable *table, const SfoptColumn *columns, int nrows, cha
 	/* Growing moves the groups, so the batch starts over. */
 	while ((misses = probe_batch(table, nprobes, states)) < 0)
 		grow(table, nprobes);
+	if (table->is_direct && misses > 0)
+		sfopt_keys_hash(table->keys, nprobes);
 	for (int row = nprobes; row < nrows; row++)
 		states[row] = states[0];
 

@@ -184,6 +184,7 @@ split_values(SfoptKernel *kernel, void *state, SfoptKernel *splitter, SfoptColle
 		char *targets[SFOPT_BATCH_ROWS];
 
 		sfopt_keys_encode(keys, &column, replay.count);
+		sfopt_keys_hash(keys, replay.count);
 		for (int i = 0; i < replay.count; i++)
 			targets[i] = (char *) &parts[keys->hashes[i] << used_bits >> shift];
 		sfopt_values_add(splitter, (SfoptTargets){targets, 0, false}, &column, sfopt_all_rows(replay.count));
