@@ -120,7 +120,7 @@ sfopt_accept_rewrite(SfoptRewriting *rewriting, const Query *query, const char *
 	else if (reason == NULL && query->commandType != CMD_SELECT)
 		reason = sfopt_decline("the pattern is in the clauses of a statement that changes rows", "Choose the rows in a subquery or a CTE.");
 	sfopt_note_rewrite(query, pattern, reason);
-	rewriting->changed |= reason == NULL;
+	rewriting->changes += reason == NULL;
 	return reason == NULL;
 }
 
@@ -152,7 +152,7 @@ make_alternative(Query *query, int options, SfoptRewriting *rewriting)
 	rewriting->top = query = copyObject(query);
 	sfopt_visit_levels(query, inline_ctes, NULL);
 	sfopt_visit_levels(query, rewrite_level, rewriting);
-	return rewriting->changed ? query : NULL;
+	return rewriting->changes > 0 ? query : NULL;
 }
 
 static bool
@@ -244,7 +244,7 @@ sfopt_plan_cheaper_form(planner_hook_type plan, Query *query, const char *text, 
 		PlannedStmt *rewritten = plan(alternative, text, options, params);
 		List *other_offers = take_findings(earlier);
 
-		if (sfopt_force || rewritten->planTree->total_cost < optimistic_cost(written) * (rewriting.spares_copying ? COPYING_UNDERESTIMATE : 1))
+		if (sfopt_force || rewritten->planTree->total_cost < optimistic_cost(written) * (rewriting.groupings == rewriting.changes ? COPYING_UNDERESTIMATE : 1))
 		{
 			restore_findings(rewrites, other_offers, true);
 			return rewritten;

@@ -12,8 +12,8 @@ typedef struct SfoptRewriting
 {
 	const Query *top;
 	ParamListInfo params;
-	bool changed;
-	bool spares_copying; /* of values by aggregates */
+	int changes;
+	int groupings; /* those of the changes that replace aggregates */
 } SfoptRewriting;
 
 /* Reports a pattern.  Returns true if there is no reason, and the caller must then rewrite it. */

@@ -135,5 +135,5 @@ sfopt_rewrite_winners(SfoptRewriting *rewriting, Query *query)
 	query->hasAggs = false;
 	sfopt_forget_groups(query);
 	sfopt_keep_best_rows(query, side.index, &best);
-	rewriting->spares_copying = true;
+	rewriting->groupings++;
 }
