@@ -240,7 +240,7 @@ sub named ($common, @pairs)
 	return pairmap { +{ name => $a, %$common, %$b } } @pairs;
 }
 
-sub all_cases ()  { return named({ headline => 1 }, @HEADLINE), named({ headline => 0 }, @FURTHER, wide_cases()) }
+sub all_cases ()  { return named({ headline => 1 }, @HEADLINE), named({ headline => 0 }, @FURTHER), named({ no_jit => 1 }, wide_cases()) }
 sub zone_cases () { return named({ table => 'events', runs => 20 }, @ZONE) }
 
 1;
