@@ -85,6 +85,29 @@ SELECT above(n) FROM unnest('{0, 1, 0, 1}'::int[]) n;
 SELECT labelled(s) FROM (SELECT 1 AS a) s, generate_series(1, 2);
 SELECT hits();
 
+-- A SQL function casts its result to the declared type, though its body does not say so.
+CREATE DOMAIN small AS int;
+CREATE FUNCTION from_text(n int) RETURNS small LANGUAGE sql AS 'SELECT n' IMMUTABLE;
+CREATE FUNCTION from_tree(n int) RETURNS small IMMUTABLE RETURN n;
+CREATE FUNCTION in_column(n int, OUT a int, OUT z small) IMMUTABLE BEGIN ATOMIC SELECT n, n; END;
+CREATE FUNCTION in_record(n int) RETURNS record IMMUTABLE BEGIN ATOMIC SELECT n, n; END;
+CREATE FUNCTION widened(n int, OUT a bigint, OUT z text) IMMUTABLE BEGIN ATOMIC SELECT n, n; END;
+SELECT '{"SELECT from_text(k) FROM t", "SELECT from_tree(k) FROM t", "SELECT z FROM t, in_column(k)",
+         "SELECT z FROM t, in_record(k) r (a int, z small)", "SELECT z FROM t, widened(k)"}' AS casts \gset
+SELECT ask(query) FROM unnest(:'casts'::text[]) query;
+ALTER DOMAIN small ADD CHECK (VALUE < 2);
+SELECT ask(query) FROM unnest(:'casts'::text[]) query;
+CREATE FUNCTION table_name(relation oid) RETURNS text STABLE RETURN relation::regclass;
+SELECT cache_keys.table_name(tableoid) FROM cache_keys.t WHERE k = 1;
+SET search_path = '';
+SELECT cache_keys.table_name(tableoid) FROM cache_keys.t WHERE k = 1;
+SET search_path = cache_keys;
+
+-- Neither of these reads the clock.
+CREATE FUNCTION label(name text) RETURNS text LANGUAGE sql IMMUTABLE AS $$SELECT coalesce(name, 'unknown')$$;
+SELECT ask('SELECT label(nullif(owner, owner)) FROM t');
+SELECT under('IntervalStyle', 'postgres', 'sql_standard', $$SELECT extract(hour FROM (-k || ' 2:00')::interval) FROM t WHERE k = 1$$);
+
 -- Privileges, on tables, columns, views and functions, directly and through a group.
 CREATE ROLE regress_cache_a;
 CREATE ROLE regress_cache_b;
@@ -142,6 +165,7 @@ CREATE FUNCTION definer() RETURNS name IMMUTABLE SECURITY DEFINER RETURN current
 CREATE FUNCTION same(x anyelement) RETURNS anyelement LANGUAGE sql STABLE AS 'SELECT x';
 CREATE FUNCTION add_noise(a float8, b int) RETURNS float8 RETURN a + 0 * random();
 CREATE AGGREGATE noisy(int) (SFUNC = add_noise, STYPE = float8, INITCOND = 0);
+CREATE AGGREGATE until_now(timestamptz) (SFUNC = timestamptz_smaller, STYPE = timestamptz, INITCOND = 'now');
 SET check_function_bodies = off;
 CREATE FUNCTION broken() RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT no_such_column';
 CREATE VIEW timed AS SELECT now() FROM t;
@@ -152,6 +176,7 @@ FROM unnest(ARRAY[
   'SELECT concat(ARRAY[tableoid::regclass]) FROM t', 'SELECT pg_partition_root(tableoid) FROM t',
   'SELECT reads() FROM t', 'SELECT procedural(k) FROM t', 'SELECT liar() FROM t', 'SELECT alias() FROM t', 'SELECT defaulted() FROM t',
   'SELECT dated() FROM t', 'SELECT definer() FROM t', 'SELECT noisy(k) FROM t', 'SELECT CASE WHEN false THEN broken() END FROM t',
+  'SELECT until_now(at) IS NULL FROM t',
   'SELECT k::positive FROM t', 'SELECT xmax FROM t', 'SELECT k FROM t TABLESAMPLE SYSTEM (100)', 'SELECT NULL::xml IS DOCUMENT FROM t',
   'TABLE numbers', 'TABLE scratch', 'TABLE parent', 'TABLE parts', 'SELECT count(*) > 0 FROM pg_class', 'SELECT * FROM generate_series(1, 2)',
   'SELECT same(k), same(owner) FROM t', 'SELECT age(at), current_user FROM t', $$SELECT json_agg(t), string_agg(owner || k, ',') FROM t$$,

@@ -133,6 +133,7 @@ sfopt_view_of(const RangeTblEntry *rte)
  */
 #if PG_VERSION_NUM >= 170000
 #include "storage/read_stream.h"
+#define check_sql_fn_retval_ext check_sql_fn_retval
 #define OldSnapshotThresholdActive() false
 #define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
 #define sfopt_run_condition(path) ((path)->runCondition)
@@ -198,6 +199,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define SFOPT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define SFOPT_EXECUTOR_RUN_ARGUMENTS query, direction, count
 #define sfopt_form_minimal_tuple(descriptor, values, nulls) heap_form_minimal_tuple(descriptor, values, nulls, 0)
+#define sfopt_cast_function_result(queries, type, columns) check_sql_fn_retval(queries, type, columns, PROKIND_FUNCTION, false)
 #define sfopt_vacuum_delay_point() vacuum_delay_point(false)
 #define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, VAR_RETURNING_DEFAULT, -1, true, names, vars)
 #define sfopt_flatten_group_exprs(query, expr) flatten_group_exprs(NULL, query, expr)
@@ -217,6 +219,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define SFOPT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define SFOPT_EXECUTOR_RUN_ARGUMENTS query, direction, count, once
 #define sfopt_form_minimal_tuple heap_form_minimal_tuple
+#define sfopt_cast_function_result(queries, type, columns) check_sql_fn_retval_ext(queries, type, columns, PROKIND_FUNCTION, false, NULL)
 #define sfopt_vacuum_delay_point() vacuum_delay_point()
 #define get_op_index_interpretation get_op_btree_interpretation
 #define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, -1, true, names, vars)

@@ -11,7 +11,9 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_language.h"
+#include "catalog/pg_type.h"
 #include "executor/functions.h"
+#include "funcapi.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
@@ -32,9 +34,9 @@
  * These are stable only because of settings that are in the key.
  */
 static const char *const keyed_functions[] = {
-	"cash_out", "date", "date_*", "extract", "generate_series", "in_range", "interval_out", "interval_pl_timestamptz",
-	"make_timestamptz", "money", "numeric", "overlaps", "time", "timestamp", "timestamp_*", "timestamptz", "timestamptz_*",
-	"to_char", "to_date", "to_number", "to_timestamp", NULL};
+	"cash_out", "date", "date_*", "extract", "generate_series", "in_range", "interval_in", "interval_out",
+	"interval_pl_timestamptz", "make_timestamptz", "money", "numeric", "overlaps", "time", "timestamp", "timestamp_*",
+	"timestamptz", "timestamptz_*", "to_char", "to_date", "to_number", "to_timestamp", NULL};
 
 /* These are stable because they call the output function of any type. */
 static const char *const printing_functions[] = {
@@ -51,7 +53,7 @@ static const char *const unsafe_functions[] = {
 typedef struct Body
 {
 	HeapTuple function;
-	const char *source;
+	const char *source; /* NULL if the body is kept as a tree */
 	Node *call;
 	List *queries;
 } Body;
@@ -79,6 +81,37 @@ text_column(HeapTuple function, AttrNumber column)
 	return isnull ? NULL : TextDatumGetCString(value);
 }
 
+/* A function's text or an aggregate's first state is parsed anew for each query, and with it a constant such as 'today'. */
+static bool
+may_name_the_time(const char *source)
+{
+	static const char *const words[] = {"now", "today", "tomorrow", "yesterday"};
+	const char *lower = asc_tolower(source, strlen(source));
+
+	/* A letter after it makes another word, such as 'unknown'.  One before it may belong to an escape. */
+	for (Size i = 0; i < lengthof(words); i++)
+		for (const char *found = strstr(lower, words[i]); found != NULL; found = strstr(found + 1, words[i]))
+			if (strspn(found + strlen(words[i]), "abcdefghijklmnopqrstuvwxyz") == 0)
+				return true;
+	return false;
+}
+
+static bool
+may_start_from_the_time(Oid aggregate, AttrNumber column)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
+	bool isnull;
+	Datum state;
+	bool may;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
+	state = SysCacheGetAttr(AGGFNOID, tuple, column, &isnull);
+	may = !isnull && may_name_the_time(TextDatumGetCString(state));
+	ReleaseSysCache(tuple);
+	return may;
+}
+
 static bool
 examine_aggregate(Oid aggregate, SfoptExamination *examination)
 {
@@ -86,6 +119,8 @@ examine_aggregate(Oid aggregate, SfoptExamination *examination)
 	Oid functions[] = {form.aggtransfn, form.aggfinalfn, form.aggcombinefn, form.aggserialfn,
 					   form.aggdeserialfn, form.aggmtransfn, form.aggminvtransfn, form.aggmfinalfn};
 
+	if (may_start_from_the_time(aggregate, Anum_pg_aggregate_agginitval) || may_start_from_the_time(aggregate, Anum_pg_aggregate_aggminitval))
+		return sfopt_refuse(examination, "it calls an aggregate whose initial state may be the time of day", NULL);
 	for (Size i = 0; i < lengthof(functions); i++)
 	{
 		examination->call = NULL;
@@ -97,16 +132,11 @@ examine_aggregate(Oid aggregate, SfoptExamination *examination)
 
 /* The types of polymorphic arguments come from the call. */
 static void
-analyze_body(void *argument)
+analyze_source(Body *body, Node *call)
 {
-	Body *body = argument;
-	Node *call = copyObject(body->call);
-	SQLFunctionParseInfoPtr signature;
+	SQLFunctionParseInfoPtr signature = prepare_sql_fn_parse_info(body->function, call, call != NULL ? exprInputCollation(call) : InvalidOid);
 	ListCell *cell;
 
-	if (call != NULL && IsA(call, FuncExpr))
-		((FuncExpr *) call)->args = expand_function_arguments(((FuncExpr *) call)->args, false, exprType(call), body->function);
-	signature = prepare_sql_fn_parse_info(body->function, call, call != NULL ? exprInputCollation(call) : InvalidOid);
 	foreach(cell, pg_parse_query(body->source))
 	{
 		ParseState *parser = make_parsestate(NULL);
@@ -118,29 +148,47 @@ analyze_body(void *argument)
 	}
 }
 
-/* A body that is kept as text is parsed anew for each query, and with it a constant such as 'today'. */
-static bool
-may_name_the_time(const char *source)
+/* Adds the casts to the declared result, which the body does not spell out. */
+static void
+analyze_body(void *argument)
 {
-	const char *lower = asc_tolower(source, strlen(source));
+	Body *body = argument;
+	Node *call = copyObject(body->call);
+	Oid type;
+	TupleDesc columns;
 
-	return strstr(lower, "now") != NULL || strstr(lower, "today") != NULL || strstr(lower, "tomorrow") != NULL || strstr(lower, "yesterday") != NULL;
+	if (call != NULL && IsA(call, FuncExpr))
+		((FuncExpr *) call)->args = expand_function_arguments(((FuncExpr *) call)->args, false, exprType(call), body->function);
+	if (body->source != NULL)
+		analyze_source(body, call);
+	if (call != NULL && (IsA(call, FuncExpr) || IsA(call, OpExpr)))
+		(void) get_expr_result_type(call, &type, &columns);
+	else
+		(void) get_func_result_type(((Form_pg_proc) GETSTRUCT(body->function))->oid, &type, &columns);
+	(void) sfopt_cast_function_result(list_make1(body->queries), type, columns);
 }
 
 /* An error in the body is stock's to raise, if the call is ever reached. */
 static bool
 examine_body(HeapTuple function, SfoptExamination *examination)
 {
+	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(function);
 	const char *parsed = text_column(function, Anum_pg_proc_prosqlbody);
-	Body body = {function, text_column(function, Anum_pg_proc_prosrc), examination->call, NIL};
+	Body body = {function, parsed == NULL ? text_column(function, Anum_pg_proc_prosrc) : NULL, examination->call, NIL};
 	bool is_refused;
 
-	if (((Form_pg_proc) GETSTRUCT(function))->prosecdef || !heap_attisnull(function, Anum_pg_proc_proconfig, NULL))
+	if (form->prosecdef || !heap_attisnull(function, Anum_pg_proc_proconfig, NULL))
 		return sfopt_refuse(examination, "it calls a function that has SECURITY DEFINER or a SET clause", NULL);
+	if (form->prorettype == RECORDOID && build_function_result_tupdesc_t(function) == NULL)
+		return sfopt_refuse(examination, "it calls a function that returns an anonymous record", "Give the function OUT parameters.");
 	if (parsed != NULL)
-		body.queries = list_make1(stringToNode(parsed));
-	else if (body.source == NULL || may_name_the_time(body.source) || examination->depth >= MAX_DEPTH ||
-			 sfopt_attempt(analyze_body, &body, SFOPT_UNDO) != NULL)
+	{
+		Node *tree = stringToNode(parsed);
+
+		body.queries = IsA(tree, List) ? linitial((List *) tree) : list_make1(tree);
+	}
+	if ((body.source != NULL && (may_name_the_time(body.source) || examination->depth >= MAX_DEPTH)) ||
+		sfopt_attempt(analyze_body, &body, SFOPT_UNDO) != NULL)
 		return sfopt_refuse(examination, "it calls a function whose text may mean something else the next time",
 							"Give the function a RETURN or BEGIN ATOMIC body.");
 
