@@ -108,6 +108,15 @@ CREATE FUNCTION label(name text) RETURNS text LANGUAGE sql IMMUTABLE AS $$SELECT
 SELECT ask('SELECT label(nullif(owner, owner)) FROM t');
 SELECT under('IntervalStyle', 'postgres', 'sql_standard', $$SELECT extract(hour FROM (-k || ' 2:00')::interval) FROM t WHERE k = 1$$);
 
+-- Casts that no expression of the query shows.  From time to timetz takes today's offset.
+CREATE TABLE clocks WITH (autovacuum_enabled = off) AS SELECT time '12:00' AS plain, timetz '12:00+00' AS zoned;
+CREATE FUNCTION same_clock(a time, b timetz) RETURNS bool IMMUTABLE RETURN true;
+CREATE OPERATOR = (LEFTARG = time, RIGHTARG = timetz, FUNCTION = same_clock);
+SELECT split_part(ask(query), ':', 1) FROM unnest(ARRAY[
+  'SELECT zoned FROM clocks UNION ALL (SELECT plain FROM clocks UNION SELECT plain FROM clocks)',
+  'SELECT at FROM (SELECT plain AS at FROM clocks) a LEFT JOIN (SELECT zoned AS at FROM clocks) b USING (at)',
+  'SELECT k, NULL FROM t UNION SELECT 0.5, owner FROM t EXCEPT SELECT k::bigint, $$x$$ FROM t FULL JOIN (SELECT 1.0 AS k) s USING (k)']) query;
+
 -- Privileges, on tables, columns, views and functions, directly and through a group.
 CREATE ROLE regress_cache_a;
 CREATE ROLE regress_cache_b;

@@ -13,8 +13,11 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/extensible.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parsetree.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -78,6 +81,8 @@ examine_entry(const RangeTblEntry *rte, SfoptExamination *examination)
 {
 	if (rte->rtekind == RTE_NAMEDTUPLESTORE)
 		return sfopt_refuse(examination, "it reads a transition table", NULL);
+	if (rte->rtekind == RTE_JOIN) /* the columns of USING may be cast */
+		return sfopt_examine_node((Node *) list_truncate(list_copy(rte->joinaliasvars), rte->joinmergedcols), examination);
 	if (!OidIsValid(rte->relid))
 		return false;
 	if (examination->depth > 0)
@@ -146,11 +151,44 @@ examine_session_value(SQLValueFunction *function, SfoptExamination *examination)
 	return false;
 }
 
+static Oid
+branch_column_type(const Query *query, Node *branch, int column)
+{
+	if (IsA(branch, SetOperationStmt))
+		return list_nth_oid(((SetOperationStmt *) branch)->colTypes, column);
+	query = rt_fetch(castNode(RangeTblRef, branch)->rtindex, query->rtable)->subquery;
+	return exprType((Node *) list_nth_node(TargetEntry, query->targetList, column)->expr);
+}
+
+/* It is the planner that casts the branches of a set operation to their common types. */
+static bool
+examine_branch(const Query *query, Node *branch, const List *types, SfoptExamination *examination)
+{
+	const SetOperationStmt *operation = IsA(branch, SetOperationStmt) ? (SetOperationStmt *) branch : NULL;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, types)
+	{
+		CaseTestExpr *column = makeNode(CaseTestExpr);
+
+		column->typeId = branch_column_type(query, branch, foreach_current_index(cell));
+		column->typeMod = -1;
+		if (column->typeId != lfirst_oid(cell) &&
+			sfopt_examine_node(coerce_to_target_type(NULL, (Node *) column, column->typeId, lfirst_oid(cell), -1, COERCION_IMPLICIT, COERCE_IMPLICIT_CAST, -1), examination))
+			return true;
+	}
+	return operation != NULL && (examine_branch(query, operation->larg, operation->colTypes, examination) ||
+								 examine_branch(query, operation->rarg, operation->colTypes, examination));
+}
+
 static bool
 examine_level(Query *query, SfoptExamination *examination)
 {
 	if (query->commandType != CMD_SELECT || query->hasModifyingCTE || query->rowMarks != NIL)
 		return sfopt_refuse(examination, "it changes or locks rows", NULL);
+	if (query->setOperations != NULL && examine_branch(query, query->setOperations, NIL, examination))
+		return true;
 	return query_tree_walker(query, sfopt_examine_node, examination, QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
 }
 
