@@ -393,6 +393,7 @@ prepare(SfoptNode *node)
 		.formats = {format},
 		.state_size = sfopt_ranking_state_size(join->ranking),
 		.zeroed_size = sfopt_ranking_state_size(join->ranking),
+		.prefetches_states = true,
 		.absorb = absorb,
 		.export_table = export_table,
 		.forget_table = forget_table,

@@ -16,6 +16,7 @@
 #include "dedup/ranking.h"
 
 #define MAX_INLINE_PLACES 8
+#define PREFETCHED_ROWS 32
 
 typedef struct Places
 {
@@ -223,7 +224,11 @@ add_rows(const SfoptRanking *ranking, const SfoptColumn *columns, SfoptSelection
 		Places places;
 		SfoptPlace *place;
 		int position;
+		const char *later = states[rows.rows[Min(row_index + PREFETCHED_ROWS, rows.count - 1)]];
 
+		__builtin_prefetch(later, 1);
+		if (ranking->limit > 1)
+			__builtin_prefetch(later + sfopt_ranking_state_size(ranking) - 1, 1);
 		if (ranking->limit > MAX_INLINE_PLACES)
 			make_room(ranking, (Places *) states[row], memory);
 		places = places_of(ranking, states[row]);

@@ -57,6 +57,7 @@ sfopt_grouper_create(SfoptGroupClient *client, SfoptKeys *keys, ExprContext *val
 	grouper->values = values;
 	grouper->table = sfopt_table_create(keys, client->state_size, client->zeroed_size,
 										grouper->values->ecxt_per_tuple_memory);
+	grouper->table->owner_prefetches = client->prefetches_states;
 	return grouper;
 }
 

@@ -25,6 +25,7 @@ struct SfoptGroupClient
 	SfoptRecordFormat *formats[2]; /* by SfoptContent */
 	Size state_size;
 	Size zeroed_size;
+	bool prefetches_states; /* in absorb() */
 
 	/* Adds the selected rows of a batch to states[row]. */
 	void (*absorb)(SfoptGroupClient *client, SfoptContent content, const SfoptBatch *batch,

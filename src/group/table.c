@@ -311,7 +311,7 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
 			*slot = (probing == PROBE_DIRECT ? 0 : (uint32) keys->hashes[row] & TAG_MASK) | table->ngroups;
 		}
 		states[row] = group_of(&layout, *slot) + layout.key_size;
-		if (is_large && probing == PROBE_DIRECT)
+		if (is_large && probing == PROBE_DIRECT && !layout.owner_prefetches)
 			prefetch_group(states[row], layout.group_size - layout.key_size);
 	}
 	return misses;

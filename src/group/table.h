@@ -35,6 +35,7 @@ typedef struct SfoptTable
 	uint32 null_slot;
 	bool is_direct; /* a key's slot is at its distance from base */
 	uint64 base;
+	bool owner_prefetches; /* the states, as it works on others, so a direct lookup need not wait for them */
 } SfoptTable;
 
 extern SfoptTable *sfopt_table_create(SfoptKeys *keys, Size state_size, Size zeroed_size,
