@@ -20,6 +20,12 @@ sub errors_on_stock ($statement)
 	return $errors;
 }
 
+# sqlsmith calls transition functions itself, on arrays from whichever row comes first, so that need not recur.
+sub rejects_own_state ($error, $statement)
+{
+	return $error =~ /expected \d-element/ && $statement =~ /pg_catalog\.\w+_(?:accum|combine)\w*\(/;
+}
+
 my (%count, %ours, $latest);
 
 while (my $line = <<>>)
@@ -41,7 +47,7 @@ while (my $line = <<>>)
 	{
 		($fault, $sign) = ('crashed', qr/connection to server was lost/);
 	}
-	elsif (defined $code && $code =~ /^XX/)
+	elsif (defined $code && $code =~ /^XX/ && !rejects_own_state($line, $latest))
 	{
 		($fault, $sign) = ('raised "' . decode_json($line)->{message} . '"', qr/ERROR: +XX/);
 	}
