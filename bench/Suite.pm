@@ -55,7 +55,7 @@ sub copy_to_duckdb ($table)
 
 	say STDERR "==> Copying $table to DuckDB";
 	$postgres->run("\\copy $table TO '$file' (FORMAT csv)");
-	duckdb()->run("CREATE OR REPLACE TABLE $table ($columns)", "COPY $table FROM '$file' (HEADER false)", 'CHECKPOINT');
+	duckdb()->run("CREATE OR REPLACE TABLE $table ($columns)", "COPY $table FROM '$file' (HEADER false, ALLOW_QUOTED_NULLS false)", 'CHECKPOINT');
 	unlink $file;
 	return;
 }
