@@ -106,13 +106,13 @@ start_with_ticket(QueryDesc *run, const SfoptTicket *ticket, int flags)
 	state->session = session;
 }
 
-static void
+static pg_attribute_hot void
 start_executor(QueryDesc *run, int flags)
 {
 	SfoptTicket ticket;
 	SfoptShape shape;
 
-	if (sfopt_read_ticket(run->plannedstmt, &ticket) &&
+	if (unlikely(run->plannedstmt->subplans != NIL) && sfopt_read_ticket(run->plannedstmt, &ticket) &&
 		(ticket.query != NULL || !sfopt_read_shape(run->plannedstmt, &shape) || !sfopt_is_quick(shape)))
 		start_with_ticket(run, &ticket, flags);
 	else
@@ -282,7 +282,7 @@ run_recorded(const SfoptCacheState *state, SFOPT_EXECUTOR_RUN_PARAMETERS)
 	return milliseconds;
 }
 
-static void
+static pg_attribute_hot void
 run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 {
 	SfoptCacheState *state;
@@ -290,7 +290,7 @@ run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 	bool may_store = false;
 	double milliseconds;
 
-	if (!sfopt_read_shape(query->plannedstmt, &shape))
+	if (likely(query->plannedstmt->invalItems == NIL) || !sfopt_read_shape(query->plannedstmt, &shape))
 	{
 		previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
 		return;

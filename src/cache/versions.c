@@ -249,7 +249,7 @@ note_end(uint64 xid)
 	}
 }
 
-static void
+static pg_attribute_hot void
 at_transaction_event(XactEvent event, void *arg)
 {
 	uint64 xid = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());

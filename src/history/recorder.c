@@ -104,7 +104,7 @@ uncharged_since(void)
 	return Max(current.end, GetCurrentStatementStartTimestamp());
 }
 
-static void
+static pg_attribute_hot void
 charge(void)
 {
 	TimestampTz since = uncharged_since();
@@ -146,7 +146,7 @@ end_step(void)
 }
 
 /* A statement that was only prepared is not an execution. */
-static void
+static pg_attribute_hot void
 close_statement(void)
 {
 	if (phase != CLOSED && min_duration >= 0 &&
@@ -162,7 +162,7 @@ close_statement(void)
 	executor = NULL;
 }
 
-static void
+static pg_attribute_hot void
 open_statement(SfoptSlice text)
 {
 	TimestampTz start = uncharged_since();
@@ -193,13 +193,15 @@ is_recording(void)
 }
 
 /* Deferred triggers and input functions run their statements outside any step, but under other text. */
-static bool
+static pg_attribute_hot bool
 is_client_step(const char *source)
 {
 	if (is_in_step || debug_query_string == NULL || source == NULL || min_duration < 0 ||
 		(source != debug_query_string && strcmp(source, debug_query_string) != 0))
 		return false;
-	if (IsTransactionState())
+	if (likely(sfopt_versions_agree))
+		has_extension = true;
+	else if (IsTransactionState())
 		has_extension = sfopt_is_usable();
 	return is_recording();
 }
@@ -211,7 +213,7 @@ is_compiling(SfoptSlice text)
 }
 
 /* Opens a statement, unless it is the one that is being compiled and may_continue. */
-static void
+static pg_attribute_hot void
 follow(const char *source, int location, int length, bool may_continue)
 {
 	SfoptSlice text = sfopt_statement_text(source, location, length);
@@ -222,7 +224,7 @@ follow(const char *source, int location, int length, bool may_continue)
 	text_end = (int) (text.data - source) + text.length;
 }
 
-static bool
+static pg_attribute_hot bool
 note_rewrites(PlanState *node, void *context)
 {
 	const char *name = IsA(node, CustomScanState) ? sfopt_read_operator(node).sfopt_name : NULL;
@@ -267,7 +269,7 @@ only_reads(const QueryDesc *query)
 }
 
 /* Only a Parse message ends here, and it always allows for parameters. */
-static void
+static pg_attribute_hot void
 after_analysis(ParseState *parser, Query *query, JumbleState *jumble)
 {
 	if (previous_analysis != NULL)
@@ -279,7 +281,7 @@ after_analysis(ParseState *parser, Query *query, JumbleState *jumble)
 }
 
 /* Only the Bind message of a write ends here. */
-static PlannedStmt *
+static pg_attribute_hot PlannedStmt *
 plan_statement(Query *query, const char *source, int options, ParamListInfo params)
 {
 	PlannedStmt *plan;
@@ -291,7 +293,7 @@ plan_statement(Query *query, const char *source, int options, ParamListInfo para
 	return plan;
 }
 
-static void
+static pg_attribute_hot void
 start_executor(QueryDesc *query, int flags)
 {
 	if (!is_client_step(query->sourceText))
@@ -312,7 +314,7 @@ start_executor(QueryDesc *query, int flags)
  * A query that only reads ends with its last row, since its portal can stay until the
  * transaction ends.  What a commit runs is a cursor WITH HOLD, under the text of its DECLARE.
  */
-static void
+static pg_attribute_hot void
 run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 {
 	if (query != executor || is_in_step)
@@ -336,7 +338,7 @@ run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 	}
 }
 
-static void
+static pg_attribute_hot void
 finish_executor(QueryDesc *query)
 {
 	if (query != executor || is_in_step || phase != RUNNING || only_reads(query))
@@ -349,7 +351,7 @@ finish_executor(QueryDesc *query)
 	end_statement(!IsTransactionBlock());
 }
 
-static void
+static pg_attribute_hot void
 end_executor(QueryDesc *query)
 {
 	if (query == executor)
@@ -380,7 +382,7 @@ run_utility(PlannedStmt *statement, const char *source, bool read_only, ProcessU
 }
 
 /* Without a query string, the commit is for a Sync message, and the time before that may have been the client's. */
-static void
+static pg_attribute_hot void
 at_transaction_event(XactEvent event, void *arg)
 {
 	static bool has_looked;

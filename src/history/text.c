@@ -20,7 +20,7 @@ is_padding(char byte)
 }
 
 /* One statement, given as the parser places it, without the spaces and semicolons around it. */
-SfoptSlice
+pg_attribute_hot SfoptSlice
 sfopt_statement_text(const char *source, int location, int length)
 {
 	const char *start = source + Max(location, 0);
@@ -96,7 +96,7 @@ hash_text(const char *data, int length, uint64 seed)
 }
 
 /* Every statement pays for this, so whatever can wait is left to sfopt_seal_text(). */
-void
+pg_attribute_hot void
 sfopt_keep_text(SfoptKeptText *kept, SfoptSlice text)
 {
 	kept->is_cut = text.length > SFOPT_HISTORY_TEXT_SIZE;

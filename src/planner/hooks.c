@@ -1,6 +1,9 @@
 /*
  * hooks.c
  *	  Where the planner calls sfopt.
+ *
+ * What runs for every statement is marked hot, here and in the other hooks.  That
+ * gathers it on a page or two, and a short lookup pays mostly for fetching code.
  */
 #include "postgres.h"
 
@@ -24,17 +27,23 @@ static set_rel_pathlist_hook_type previous_rel_pathlist;
 /* Our plans need finishing, so none is offered to a caller that bypasses the planner hook. */
 static bool planning;
 
-static PlannedStmt *
-plan_one_form(Query *query, const char *text, int options, ParamListInfo params)
+static pg_attribute_hot PlannedStmt *
+plan_as_it_is(Query *query, const char *text, int options, ParamListInfo params)
 {
 	PlannedStmt *statement;
 
 	sfopt_unfinished_plans = NIL;
-	if (planning)
-		sfopt_normalize(query);
 	statement = (previous_planner != NULL ? previous_planner : standard_planner)(query, text, options, params);
-	sfopt_finish_plans(statement);
+	if (sfopt_unfinished_plans != NIL)
+		sfopt_finish_plans(statement);
 	return statement;
+}
+
+static PlannedStmt *
+plan_one_form(Query *query, const char *text, int options, ParamListInfo params)
+{
+	sfopt_normalize(query);
+	return plan_as_it_is(query, text, options, params);
 }
 
 static PlannedStmt *
@@ -43,7 +52,15 @@ plan_cheaper_form(Query *query, const char *text, int options, ParamListInfo par
 	return sfopt_plan_cheaper_form(plan_one_form, query, text, options, params);
 }
 
-static PlannedStmt *
+/* No rewrite applies to a statement on one table that neither aggregates nor has a subquery. */
+static bool
+is_plain(const Query *query)
+{
+	return !query->hasAggs && !query->hasSubLinks && query->cteList == NIL && list_length(query->rtable) == 1 &&
+		   linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION;
+}
+
+static pg_attribute_hot PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo params)
 {
 	List *outer_plans = sfopt_unfinished_plans;
@@ -53,12 +70,14 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	PlannedStmt *statement;
 
 	sfopt_findings = outer_planning ? NULL : outer_findings; /* what a function plans is not the caller's to see */
-	planning = sfopt_enabled && sfopt_is_usable();
+	planning = sfopt_enabled && (likely(sfopt_versions_agree) || sfopt_is_usable());
 	sfopt_cursor_may_scroll = (options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) && !(options & CURSOR_OPT_NO_SCROLL);
 	PG_TRY();
 	{
-		statement = planning ? sfopt_plan_unless_cached(plan_cheaper_form, query, text, options, params) :
-							   plan_one_form(query, text, options, params);
+		if (!planning || (!sfopt_use_cached_result && is_plain(query)))
+			statement = plan_as_it_is(query, text, options, params);
+		else
+			statement = sfopt_plan_unless_cached(plan_cheaper_form, query, text, options, params);
 	}
 	PG_FINALLY();
 	{
@@ -71,7 +90,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	return statement;
 }
 
-static void
+static pg_attribute_hot void
 add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
 {
 	if (previous_upper_paths != NULL)
@@ -89,7 +108,7 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 		sfopt_offer_unordered(root, input, output);
 }
 
-static void
+static pg_attribute_hot void
 add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
 	if (previous_rel_pathlist != NULL)

@@ -459,7 +459,7 @@ has_current_of(const RelOptInfo *rel)
 	return false;
 }
 
-void
+pg_attribute_hot void
 sfopt_add_zone_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 {
 	List *paths = NIL;
