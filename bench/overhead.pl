@@ -4,7 +4,8 @@
 #
 # A difference of 1% is below the drift of a machine, and below the luck of a
 # server's memory layout.  So the two take turns in short rounds on one core,
-# and are restarted after every few.
+# and are restarted after every few.  The client has another core, unless a case
+# has it share theirs, which empties their caches after each statement.
 
 use v5.26;
 use warnings;
@@ -24,12 +25,13 @@ my @CASES = (
 	{ name => 'overhead_select_prepared', pgbench => '-S -M prepared -t 6000' },
 	{ name => 'overhead_write', pgbench => '-M simple -t 600' },
 	{ name => 'overhead_write_prepared', pgbench => '-M prepared -t 1000' });
+push @CASES, map { +{ %$_, name => "$_->{name}_one_core" } } @CASES;
 
 my %PORT = (stock => 5433, sfopt => 5434);
 my @SERVERS = qw(stock sfopt);
-my ($CORE) = run("taskset -cp $$") =~ /(\d+)$/;
+my ($CLIENT_CORE, $CORE) = (run("taskset -cp $$") =~ s/.*: //r =~ /(\d+)/g)[ 0, -1 ];
 
-my @cases = grep { is_chosen($_->{name}) } @CASES or exit;
+my @cases = grep { is_chosen($_->{name}, $_->{name} !~ /_one_core$/) } @CASES or exit;
 
 # Returns what a shell command prints.  It can call scripts/server.sh's as_server.
 sub run ($command)
@@ -58,7 +60,8 @@ sub stop ($server)
 # Microseconds for each transaction.
 sub round ($server, $case)
 {
-	my ($rate) = run("taskset -c $CORE pgbench -n -p $PORT{$server} $case->{pgbench}") =~ /^tps = ([\d.]+)/m;
+	my $core = $case->{name} =~ /_one_core$/ ? $CORE : $CLIENT_CORE;
+	my ($rate) = run("taskset -c $core pgbench -n -p $PORT{$server} $case->{pgbench}") =~ /^tps = ([\d.]+)/m;
 
 	return 1e6 / $rate;
 }

@@ -32,7 +32,11 @@ struct SfoptPinner
 	bool mark;
 	bool is_waiting; /* that block, for the stream to take it */
 
-	int64 distance; /* from a block's number to its buffer's, as last seen */
+	/* The last block that came through the stream.  Buffers that a dropped table left free are given out downwards. */
+	int64 known_block;
+	int64 known_buffer;
+	int direction;
+
 	int stint;
 	int stint_left;
 	bool is_streaming;
@@ -78,7 +82,7 @@ sfopt_pinner_begin(Relation relation, BlockNumber nblocks, SfoptNextBlock next_b
 static Buffer
 guess_buffer(SfoptPinner *pinner)
 {
-	int64 guess = pinner->block + pinner->distance;
+	int64 guess = pinner->known_buffer + (pinner->block - pinner->known_block) * pinner->direction;
 
 	/* This way of pinning adds no use, so a buffer that has none left is pinned the ordinary way. */
 	if (RelationUsesLocalBuffers(pinner->relation) || guess < 1 || guess > NBuffers ||
@@ -101,7 +105,9 @@ sfopt_pinner_next(SfoptPinner *pinner, bool *mark)
 
 		if (BufferIsValid(buffer))
 		{
-			pinner->distance = (int64) buffer - BufferGetBlockNumber(buffer);
+			pinner->direction = buffer < pinner->known_buffer ? -1 : 1;
+			pinner->known_block = BufferGetBlockNumber(buffer);
+			pinner->known_buffer = buffer;
 			*mark = *(bool *) per_buffer;
 			return buffer;
 		}
