@@ -1,6 +1,6 @@
 #!/usr/bin/perl
 # The suite for bystanders: pgbench on a server that has sfopt preloaded and
-# created, against one that has never heard of it.
+# created, against one that does not load it.
 #
 # A difference of 1% is below the drift of a machine, and below the luck of a
 # server's memory layout.  So the two take turns in short rounds on one core,
@@ -19,12 +19,15 @@ use Suite qw(is_chosen figure median percent print_table);
 my $STARTS = $ENV{STARTS} || 17;
 my $ROUNDS = 4;
 
-# A case has pgbench's options for one round, and may have settings for the server with sfopt.
+# A case has pgbench's options for one round, and may have a setting that turns one feature off.
+# The other server then has sfopt too, with that setting.
 my @CASES = (
 	{ name => 'overhead_select', pgbench => '-S -M simple -t 3000' },
 	{ name => 'overhead_select_prepared', pgbench => '-S -M prepared -t 6000' },
 	{ name => 'overhead_write', pgbench => '-M simple -t 600' },
-	{ name => 'overhead_write_prepared', pgbench => '-M prepared -t 1000' });
+	{ name => 'overhead_write_prepared', pgbench => '-M prepared -t 1000' },
+	{ name => 'overhead_history', pgbench => '-S -M simple -t 3000', off => 'sfopt.history_min_duration=-1' },
+	{ name => 'overhead_cache', pgbench => '-M simple -t 600', off => 'sfopt.result_cache_size=0' });
 push @CASES, map { +{ %$_, name => "$_->{name}_one_core" } } @CASES;
 
 my %PORT = (stock => 5433, sfopt => 5434);
@@ -44,10 +47,11 @@ sub run ($command)
 	return $text;
 }
 
-sub start ($server, @settings)
+sub start ($server, $off = undef)
 {
+	my @settings = $server eq 'sfopt' ? 'shared_preload_libraries=sfopt' : $off ? ('shared_preload_libraries=sfopt', $off) : ();
 	my $options = join ' ', map { "-c $_" } "port=$PORT{$server}", 'listen_addresses=', "unix_socket_directories=$ENV{PGHOST}",
-	  qw(fsync=off autovacuum=off), $server eq 'sfopt' ? ('shared_preload_libraries=sfopt', @settings) : ();
+	  qw(fsync=off autovacuum=off), @settings;
 
 	return run("as_server taskset -c $CORE pg_ctl start -s -D $server -l $server.log -o '$options'");
 }
@@ -81,7 +85,7 @@ sub measure_case ($case)
 	say STDERR "==> Running $case->{name}";
 	for (1 .. $STARTS)
 	{
-		start($_, ($case->{settings} // [])->@*) for @SERVERS;
+		start($_, $case->{off}) for @SERVERS;
 		round($_, $case) for @SERVERS;    # fills the buffers
 		for my $round (1 .. $ROUNDS)
 		{
@@ -101,7 +105,7 @@ for my $server (@SERVERS)
 	run("as_server initdb -D $server -U $ENV{PGUSER} -A trust -E UTF8 --no-sync");
 	start($server);
 	run("pgbench -i -p $PORT{$server}");
-	run("psql -X -p $PORT{$server} -c 'CREATE EXTENSION sfopt'") if $server eq 'sfopt';
+	run("psql -X -p $PORT{$server} -c 'CREATE EXTENSION sfopt'");
 	stop($server);
 }
-print_table([ 'case', 'stock us', 'sfopt us', 'overhead', '95% interval' ], map { measure_case($_) } @cases);
+print_table([ 'case', 'without us', 'with us', 'overhead', '95% interval' ], map { measure_case($_) } @cases);
