@@ -106,13 +106,13 @@ start_with_ticket(QueryDesc *run, const SfoptTicket *ticket, int flags)
 	state->session = session;
 }
 
-static pg_attribute_hot void
+static void
 start_executor(QueryDesc *run, int flags)
 {
 	SfoptTicket ticket;
 	SfoptShape shape;
 
-	if (unlikely(run->plannedstmt->subplans != NIL) && sfopt_read_ticket(run->plannedstmt, &ticket) &&
+	if (sfopt_read_ticket(run->plannedstmt, &ticket) &&
 		(ticket.query != NULL || !sfopt_read_shape(run->plannedstmt, &shape) || !sfopt_is_quick(shape)))
 		start_with_ticket(run, &ticket, flags);
 	else
@@ -282,7 +282,7 @@ run_recorded(const SfoptCacheState *state, SFOPT_EXECUTOR_RUN_PARAMETERS)
 	return milliseconds;
 }
 
-static pg_attribute_hot void
+static void
 run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 {
 	SfoptCacheState *state;
@@ -290,7 +290,7 @@ run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 	bool may_store = false;
 	double milliseconds;
 
-	if (likely(query->plannedstmt->invalItems == NIL) || !sfopt_read_shape(query->plannedstmt, &shape))
+	if (!sfopt_read_shape(query->plannedstmt, &shape))
 	{
 		previous_run(SFOPT_EXECUTOR_RUN_ARGUMENTS);
 		return;
@@ -303,6 +303,18 @@ run_executor(SFOPT_EXECUTOR_RUN_PARAMETERS)
 	}
 	milliseconds = may_store ? run_recorded(state, SFOPT_EXECUTOR_RUN_ARGUMENTS) : run_timed(SFOPT_EXECUTOR_RUN_ARGUMENTS);
 	sfopt_note_run(query->plannedstmt, state != NULL && state->result != NULL ? Max(state->result->facts.milliseconds, sfopt_cache_min_duration) : milliseconds);
+}
+
+/* Call before a plan that is made for the cache can run.  Until then, a connection is spared these hooks. */
+void
+sfopt_hook_executor(void)
+{
+	if (previous_start != NULL)
+		return;
+	previous_start = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = start_executor;
+	previous_run = ExecutorRun_hook != NULL ? ExecutorRun_hook : standard_ExecutorRun;
+	ExecutorRun_hook = run_executor;
 }
 
 void
@@ -325,8 +337,4 @@ sfopt_cache_init(void)
 
 	sfopt_versions_init();
 	RegisterCustomScanMethods(&sfopt_cached_result_methods);
-	previous_start = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
-	ExecutorStart_hook = start_executor;
-	previous_run = ExecutorRun_hook != NULL ? ExecutorRun_hook : standard_ExecutorRun;
-	ExecutorRun_hook = run_executor;
 }

@@ -57,5 +57,6 @@ extern PlannedStmt *sfopt_plan_after_all(const SfoptTicket *skipped, const Query
 
 /* In cache.c. */
 extern bool sfopt_cache_has_memory;
+extern void sfopt_hook_executor(void);
 
 #endif

@@ -209,6 +209,7 @@ sfopt_plan_unless_cached(planner_hook_type planner, Query *query, const char *te
 		bool is_quick = sfopt_is_quick(shape);
 		PlannedStmt *statement = is_quick ? planner(query, text, options, params) : plan_with_ticket(planner, query, text, options, params);
 
+		sfopt_hook_executor();
 		sfopt_mark_shape(statement, shape, is_quick);
 		return statement;
 	}

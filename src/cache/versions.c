@@ -74,6 +74,8 @@ static List *stamped_slots;
 static const PgStat_TableXactStatus *first_stamped_table;
 static bool may_have_uncounted_writes;
 
+static bool knows_start;
+
 static GucBoolAssignHook previous_track_counts;
 
 static void
@@ -137,7 +139,8 @@ start_once(void)
 {
 	Versions *versions = area.memory;
 
-	if (likely(pg_atomic_read_u32(&versions->has_started)) || RecoveryInProgress())
+	knows_start = pg_atomic_read_u32(&versions->has_started);
+	if (knows_start || RecoveryInProgress())
 		return;
 	stamp_out_of_turn(find_slot(ALL, ALL, DEFINITION), U64FromFullTransactionId(ReadNextFullTransactionId()) - 1);
 	pg_write_barrier();
@@ -249,8 +252,8 @@ note_end(uint64 xid)
 	}
 }
 
-static pg_attribute_hot void
-at_transaction_event(XactEvent event, void *arg)
+static pg_noinline void
+follow_transaction(XactEvent event)
 {
 	uint64 xid = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
 	bool has_written = xid != 0;
@@ -272,6 +275,14 @@ at_transaction_event(XactEvent event, void *arg)
 	stamped_slots = NIL;
 	first_stamped_table = NULL;
 	may_have_uncounted_writes = !pgstat_track_counts;
+}
+
+/* A transaction that has only read leaves nothing to do. */
+static pg_attribute_hot void
+at_transaction_event(XactEvent event, void *arg)
+{
+	if (!knows_start || may_have_uncounted_writes || TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		follow_transaction(event);
 }
 
 /* A transaction can turn the counting off, write, and turn it on again. */

@@ -263,6 +263,12 @@ end_execution(QueryDesc *query)
 }
 
 static bool
+is_index_lookup(const PlannedStmt *statement)
+{
+	return statement->subplans == NIL && (IsA(statement->planTree, IndexScan) || IsA(statement->planTree, IndexOnlyScan));
+}
+
+static bool
 only_reads(const QueryDesc *query)
 {
 	return query->operation == CMD_SELECT && !query->plannedstmt->hasModifyingCTE;
@@ -306,7 +312,8 @@ start_executor(QueryDesc *query, int flags)
 	follow(query->sourceText, query->plannedstmt->stmt_location, query->plannedstmt->stmt_len, true);
 	previous_start(query, flags);
 	charge();
-	note_rewrites(query->planstate, NULL);
+	if (!is_index_lookup(query->plannedstmt))
+		note_rewrites(query->planstate, NULL);
 	executor = query;
 }
 

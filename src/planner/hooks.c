@@ -95,7 +95,7 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 {
 	if (previous_upper_paths != NULL)
 		previous_upper_paths(root, stage, input, output, extra);
-	if (!planning || output->pathlist == NIL)
+	if (stage == UPPERREL_FINAL || !planning || output->pathlist == NIL)
 		return;
 
 	if (stage == UPPERREL_GROUP_AGG)
