@@ -8,7 +8,7 @@ has_header() { gcc -E -include "$1" -x c /dev/null; }
 
 # Print the major version of the distribution's own PostgreSQL.
 packaged_major() {
-	apt-cache depends postgresql 2>/dev/null | grep -Pom1 'Depends: postgresql-\K\d+'
+	apt-cache depends postgresql 2>/dev/null | grep -Po 'Depends: postgresql-\K\d+$'
 }
 
 # Set PG_CONFIG and major, and note the packages that a build and a server lack.
