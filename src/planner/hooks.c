@@ -52,11 +52,12 @@ plan_cheaper_form(Query *query, const char *text, int options, ParamListInfo par
 	return sfopt_plan_cheaper_form(plan_one_form, query, text, options, params);
 }
 
-/* No rewrite applies to a statement on one table that neither aggregates nor has a subquery. */
+/* No rewrite applies to a statement on one table that has no subquery, and neither groups nor ranks. */
 static bool
 is_plain(const Query *query)
 {
-	return !query->hasAggs && !query->hasSubLinks && query->cteList == NIL && list_length(query->rtable) == 1 &&
+	return !query->hasAggs && !query->hasWindowFuncs && !query->hasSubLinks && query->groupClause == NIL &&
+		   query->distinctClause == NIL && query->cteList == NIL && list_length(query->rtable) == 1 &&
 		   linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION;
 }
 
