@@ -62,27 +62,6 @@ lacks_memory(void)
 	return reason;
 }
 
-/* Gathers the tables and views of one level, with the privileges that they need. */
-static void
-add_named_relations(Query *level, void *context)
-{
-	Query *flat = context;
-	ListCell *cell;
-
-	foreach(cell, level->rtable)
-	{
-		RangeTblEntry *rte = lfirst(cell);
-
-		if (!OidIsValid(rte->relid))
-			continue;
-		rte = memcpy(palloc(sizeof(*rte)), rte, sizeof(*rte));
-		rte->subquery = NULL;
-		rte->securityQuals = NIL;
-		sfopt_move_privileges(rte, level, flat);
-		flat->rtable = lappend(flat->rtable, rte);
-	}
-}
-
 /* A hit takes the locks that the plan would, so that TRUNCATE of a partition waits for its transaction. */
 static void
 add_locks(PlannedStmt *statement, const List *relations)
@@ -117,7 +96,7 @@ skip_planning(Query *query, SfoptTicket ticket, ParamListInfo params)
 	if (result == NULL)
 		return NULL;
 	statement = makeNode(PlannedStmt);
-	sfopt_visit_levels(query, add_named_relations, &flat);
+	sfopt_keep_privilege_checks(&flat, query);
 	sfopt_take_range_table(statement, &flat);
 
 	/* Stock asks no privilege for a part that the planner drops, such as a CTE that nothing reads. */

@@ -23,6 +23,7 @@
 
 #include "compat.h"
 #include "rewrite/latest.h"
+#include "rewrite/rewrite.h"
 
 #define PATTERN "rows equal to their key's min or max"
 

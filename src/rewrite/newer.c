@@ -28,6 +28,7 @@
 
 #include "batch/ordinal.h"
 #include "rewrite/latest.h"
+#include "rewrite/rewrite.h"
 
 #define PATTERN "rows without a newer one"
 

@@ -33,7 +33,6 @@ extern bool sfopt_is_unique(const RangeTblEntry *rte, Node *local);
 
 extern SfoptReason sfopt_check_best_rows(Query *query, int index, const SfoptBestRows *best);
 extern void sfopt_keep_best_rows(Query *query, int index, const SfoptBestRows *best);
-extern void sfopt_keep_privilege_checks(Query *query, Query *dropped);
 extern Query *sfopt_make_select(List *exprs);
 extern RangeTblEntry *sfopt_make_subquery_entry(Query *subquery, const Alias *names);
 
