@@ -31,10 +31,8 @@ $(error PGXS not found; install PostgreSQL's server development files or set PG_
 endif
 include $(PGXS)
 
-# Without ICU a server lacks the collations of sql/setup.sql and of the corpus.
 ifeq ($(with_icu),no)
-ICU_TESTS := $(basename $(notdir $(shell grep -slE 'english|case_blind|(fixture|differential)\.sql' sql/*.sql)))
-REGRESS_SKIPPED = $(filter-out setup,$(filter $(ICU_TESTS),$(REGRESS_NAMES)))
+REGRESS_SKIPPED = $(filter icu_%,$(REGRESS_NAMES))
 
 .PHONY: name-skipped
 installcheck: name-skipped

@@ -127,11 +127,11 @@ CALL sfopt.recluster('log');
 SELECT depth('log');
 
 -- Partitions go one at a time, whatever their columns' order, and new ones get the key.
-CREATE TABLE parted (part int, v text COLLATE english) PARTITION BY LIST (part);
+CREATE TABLE parted (part int, v text COLLATE "POSIX") PARTITION BY LIST (part);
 CREATE TABLE parted_1 PARTITION OF parted FOR VALUES IN (1);
 SELECT sfopt.set_clustering_key('parted', '{v}');
 CREATE TABLE parted_2 PARTITION OF parted FOR VALUES IN (2);
-CREATE TABLE parted_3 (v text COLLATE english, part int);
+CREATE TABLE parted_3 (v text COLLATE "POSIX", part int);
 CREATE INDEX ON parted_3 USING zonemap (v);
 ALTER TABLE parted ATTACH PARTITION parted_3 FOR VALUES IN (3);
 INSERT INTO parted SELECT 1 + n % 3, md5(n::text) || repeat('x', 50) FROM generate_series(1, 15000) n;

@@ -28,7 +28,7 @@ CREATE VIEW results AS
 SELECT n, zones, name || '|' || expect || '|' || coalesce(problem, concat_ws('; ', rows || ' rows',
          (SELECT coalesce(string_agg(DISTINCT label COLLATE "C", ', ' ORDER BY label COLLATE "C"), 'stock plan') FROM nodes(plan)),
          (SELECT CASE WHEN answered > 0 THEN 'answered' WHEN pruned > 0 THEN 'pruned' END FROM fates(plan)))) AS result
-FROM entries, try(query, '{default, small, parallel, forced}');
+FROM entries, try(query, '{default, small, parallel, forced}') WHERE name !~ '^icu_';
 SELECT result FROM results WHERE NOT zones ORDER BY n;
 
 -- Zone maps.  "pruned" and "answered" say whether any zone was; the thinned tables need small zones.

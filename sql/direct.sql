@@ -80,7 +80,7 @@ FROM (VALUES ('max', 'DESC'), ('min', 'ASC')) d (name, direction), unnest('{NULL
 UNION ALL
 SELECT format('pivot_count(%s, %L::%s[]) ?', subject, keys, type), cells('count(*)', subject, keys, type)
 FROM (VALUES ('code', 'int8', '{3, NULL, 5000000000, 3, 0}'::text[]), ('price', 'numeric', '{1.5, 1.50, -2, 0.001}'),
-             ('colour', 'text', '{red, "", NULL, a rather long name for a colour}'), ('colour COLLATE case_blind', 'text', '{RED, Blue}'),
+             ('colour', 'text', '{red, "", NULL, a rather long name for a colour}'),
              ('colour::varchar(5)', 'varchar', '{green}'), ('ts', 'timestamp', '{2030-01-01 05:00}')) v (subject, type, keys)
 UNION ALL
 SELECT format($$pivot_%s(code, %s, '{4, NULL, 77, 1, 4}') ?$$, name, x), cells(format('%s(%s)', name, x), 'code', '{4, NULL, 77, 1, 4}', 'int')
@@ -143,18 +143,6 @@ SELECT try_in('SELECT k, @ FROM toasted GROUP BY k',
               'max_by(body, body), min_by(body, id, 3), pivot_min(id % 2, body, ARRAY[1]), pivot_count(body, ARRAY[noise(2, 9000)])',
               'max(body), (array_agg(body ORDER BY id))[:3], ARRAY[min(body) FILTER (WHERE id % 2 = 1)], ARRAY[count(*) FILTER (WHERE id = 2)]');
 
--- Each argument is compared under its own collation, whatever that of the others.
-CREATE TABLE words (plain text COLLATE "C", spoken text COLLATE english, blind text COLLATE case_blind) WITH (parallel_workers = 2);
-INSERT INTO words SELECT w, w, w FROM unnest('{apple, Pear, pear, Zebra}'::text[]) w;
-SELECT call, try(format('SELECT %s COLLATE "C" FROM words', call), show => true),
-       try(format('SELECT %s OVER () COLLATE "C" FROM words LIMIT 1', call), show => true, modes => '{forced}')
-FROM unnest(ARRAY['max_by(plain, spoken)', 'max_by(spoken, plain)', 'min_by(plain COLLATE "C", spoken, 2)',
-                  $$pivot_max(blind, plain, '{PEAR}')$$, $$pivot_max(plain, blind, '{PEAR, Pear}')$$]) call;
--- A window does not tell apart two calls that differ in nothing else.
-SELECT try(format('SELECT concat_ws($$ $$, max_by(plain, spoken %s) OVER (), max_by(spoken, plain) OVER ()) COLLATE "C" FROM words LIMIT 1', clause),
-           show => true, modes => '{forced}')
-FROM unnest('{"", COLLATE english}'::text[]) clause;
-
 -- Key lists and numbers that are not constants.
 SELECT list, try(format('SELECT g, pivot_sum(code, qty, %s) FROM some_facts GROUP BY g', list),
                  format('SELECT g, ARRAY(SELECT (SELECT sum(qty) FROM some_facts WHERE code = key AND g IS NOT DISTINCT FROM f.g) FROM unnest(%s) key)
@@ -169,14 +157,16 @@ SELECT args, try(format('EXECUTE counts (%s)', args), show => true) FROM unnest(
 RESET plan_cache_mode;
 
 -- Bad arguments, which matter only if there are rows.
+CREATE TABLE words (plain text COLLATE "C", other text COLLATE "POSIX");
+INSERT INTO words SELECT w, w FROM unnest('{apple, Pear, pear, Zebra}'::text[]) w;
 SELECT call, try(query), (run(query, 'forced')).message, try(query || ' WHERE id < 0', show => true, modes => '{forced}')
 FROM unnest(ARRAY[
   'max_by(id, id, -1)', 'min_by(id, id, NULL)', 'max_by(id, id, id % 2)', 'max_by(id, id, (id > 599)::int)', 'max_by(id, to_json(id))',
-  'max_by(id, plain || spoken)', 'pivot_min(code, to_json(id), ARRAY[1])',
+  'max_by(id, plain || other)', 'pivot_min(code, to_json(id), ARRAY[1])',
   'pivot_count(code, NULL)', 'pivot_sum(code, qty, (SELECT NULL::int[]))', 'pivot_count(code, CASE WHEN id < 600 THEN ARRAY[1] END)',
   'pivot_count(code, ARRAY[id / 600])', 'pivot_avg(code, qty, CASE WHEN id < 300 THEN ARRAY[1, 2] ELSE ARRAY[2, 1] END)',
   $$pivot_count(code, '{{1}, {2}}')$$, 'pivot_count(code, array_fill(1, ARRAY[1000001]))', $$pivot_count(to_json(id), '{1}')$$,
-  $$pivot_count(plain || spoken, '{a}')$$]) call,
+  $$pivot_count(plain || other, '{a}')$$]) call,
   format('SELECT %s FROM some_facts, words', call) query;
 
 -- 10,000 keys.

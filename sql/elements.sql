@@ -6,7 +6,7 @@ SELECT list, compare(format('SELECT g, %s FROM (SELECT *, repeat(note, 8) AS lon
 FROM unnest(ARRAY[
   '(array_agg(long ORDER BY ts DESC, id))[1], count(*)',
   '(array_agg(long ORDER BY ts DESC NULLS LAST, id DESC))[3], (array_agg(long ORDER BY ts DESC NULLS LAST, id DESC))[1]',
-  '(array_agg(long ORDER BY colour COLLATE english NULLS FIRST, price DESC, id))[2:4], (array_agg(long ORDER BY id))[g:5]',
+  '(array_agg(long ORDER BY colour NULLS FIRST, price DESC, id))[2:4], (array_agg(long ORDER BY id))[g:5]',
   '(array_agg(long ORDER BY score, id) FILTER (WHERE code = 3))[:2], (array_agg(long ORDER BY id) FILTER (WHERE code = 99))[:2]',
   '(array_remove(array_agg(CASE WHEN code = 1 THEN long END ORDER BY id), NULL))[2]',
   'jsonb_agg(long ORDER BY id DESC) -> 0, json_agg(long ORDER BY id) ->> 2',

@@ -19,7 +19,7 @@ FROM (VALUES ('i2', '65543'), ('i2', '7'), ('i4', '-1::int2'), ('i4', '429496729
              ('i8', '(-9223372036854775808)'), ('i8', '(SELECT 7)'), ('i8', '(SELECT NULL::int)'), ('i2', 'i8'), ('i4', 'i2'),
              ('f4', '0.1::float8'), ('f4', $$'NaN'$$), ('f8', '0.1::float4'), ('f8', $$'-0'$$), ('f8', $$'Infinity'$$), ('f4', 'f8'), ('f8', 'i8'),
              ('d', $$'2000-01-01'$$), ('d', 'ts'), ('ts', $$date '2000-01-01'$$), ('ts', 'ts::timestamptz'), ('b', '(i8 > 0)'),
-             ('t', $$'a'$$), ('t', $$''$$), ('t', $$'a' COLLATE case_blind$$), ('t', '(SELECT NULL::text)'), ('t', 'lower(t)')) v (x, y);
+             ('t', $$'a'$$), ('t', $$''$$), ('t', '(SELECT NULL::text)'), ('t', 'lower(t)')) v (x, y);
 
 -- Three-valued logic, in WHERE, FILTER and CASE.
 SELECT condition, compare(format('SELECT sum(id) FROM facts WHERE %s', condition), '{forced}'),

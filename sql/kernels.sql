@@ -49,7 +49,7 @@ FROM (VALUES ('date', '{infinity, -infinity, 1999-12-31, 2000-01-01, NULL}'::tex
              ('time', '{00:00, 24:00, 12:00, NULL}', '{min, max}'), ('money', '{-1, 0, 5, NULL}', '{min, max, sum}'),
              ('oid', '{4294967295, 0, 1, NULL}', '{min, max}'), ('bool', '{t, f, NULL}', '{bool_and, bool_or, every}'),
              ('interval', '{1 mon, -3 days, 1 second, NULL}', '{min, max, sum, avg}'),
-             ('text COLLATE english', '{apple, Pear, "", NULL}', '{min, max}'), ('text COLLATE "C"', '{apple, Pear, "", NULL}', '{min, max}'),
+             ('text COLLATE "C"', '{apple, Pear, "", NULL}', '{min, max}'),
              ('int[]', '{"{1}", "{1,NULL}", "{}", NULL}', '{min, max}')) v (type, items, functions);
 
 -- A single group has loops of its own.

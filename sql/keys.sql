@@ -37,7 +37,6 @@ SELECT key, try(key) FROM unnest(ARRAY[
 SELECT key, try(key, exact => false) FROM unnest(ARRAY[
   'round(n / 4.0, 2 + id % 3)', $$pick(id, 2, '{0, -0, NaN, -NaN, Infinity}'::float8[])$$, $$pick(id, 2, '{0, -0, NaN, -NaN}'::float4[])$$,
   $$n * pick(id, 2, '{1 mon, 30 days, 720 hours}'::interval[])$$, $$(n || repeat(' ', id % 3))::bpchar$$,
-  $$(pick(id, 2, '{Fig, fig, FIG}'::text[]) || n) COLLATE case_blind$$, $$ARRAY[pick(id, 2, '{Fig, fig}'::text[]) COLLATE case_blind]$$,
   $$ROW(round(n, id % 3), 'x')::pair$$]) key;
 
 -- The same strings inline, compressed and out of line.

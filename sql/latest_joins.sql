@@ -5,11 +5,11 @@ SET search_path = latest, public;
 
 -- Every column but id and n has NULLs and ties.  Key 0 has only NULL times.
 CREATE TABLE t (id int PRIMARY KEY, gone int, n int NOT NULL, k int, g int, ts timestamp(3), seq int, name varchar(8),
-                blind text COLLATE case_blind, amount numeric, extra json);
+                padded bpchar, amount numeric, extra json);
 INSERT INTO t
 SELECT i, 0, die(i, 1, 150), nullif(die(i, 2, 30), 29), nullif(die(i, 3, 4), 0),
        CASE WHEN die(i, 2, 30) > 0 THEN timestamp '2030-01-01' + nullif(die(i, 4, 5), 0) * interval '1 day' END,
-       nullif(die(i, 5, 4), 0), pick(i, 6, '{a, B, b, c, NULL}'::text[]), pick(i, 7, '{x, X, y, Y, NULL}'::text[]),
+       nullif(die(i, 5, 4), 0), pick(i, 6, '{a, B, b, c, NULL}'::text[]), pick(i, 7, '{x, "x ", y, "y ", NULL}'::text[]),
        pick(i, 8, '{1, 1.0, 2, 2.00, NULL}'::numeric[]), '{}'
 FROM generate_series(1, 400) i;
 ALTER TABLE t DROP gone;
@@ -50,7 +50,7 @@ SELECT try($$SELECT id FROM t JOIN (SELECT k, max(ts) AS ts FROM t WHERE ts < '2
 
 -- IN and =.
 SELECT try($$SELECT id FROM t WHERE (k, ts) IN (SELECT k, max(ts) FROM t GROUP BY k)$$);
-SELECT try($$SELECT id FROM t WHERE (blind, amount) IN (SELECT blind, max(amount) FROM t GROUP BY blind)$$);
+SELECT try($$SELECT id FROM t WHERE (padded, amount) IN (SELECT padded, max(amount) FROM t GROUP BY padded)$$);
 SELECT try($$SELECT id FROM t WHERE id IN (SELECT max(id) FROM t WHERE seq > 1 GROUP BY k, g)$$);
 SELECT try($$SELECT id FROM t WHERE ts = (SELECT max(ts) FROM t u WHERE u.k = t.k)$$);
 SELECT try($$SELECT id FROM t WHERE (SELECT min(name) FROM t u WHERE t.k = u.k AND u.g = t.g) = name$$);
@@ -74,7 +74,6 @@ SELECT declined($$SELECT id FROM t WHERE (k, ts) IN (SELECT k, max(ts) FILTER (W
 SELECT declined($$SELECT id FROM t WHERE (k, ts) IN (SELECT k, max(ts) FROM t GROUP BY k HAVING count(*) > 13)$$);
 SELECT declined($$SELECT id FROM t WHERE (k, ts) IN (SELECT k, max(ts) FROM t GROUP BY k ORDER BY k LIMIT 3)$$);
 SELECT declined($$SELECT id FROM t WHERE ts = (SELECT max(ts) FROM t u WHERE u.k = t.k GROUP BY u.g)$$);
-SELECT declined($$SELECT id FROM t WHERE (name COLLATE case_blind, n) IN (SELECT name, max(n) FROM t GROUP BY name)$$);
 SELECT declined($$SELECT id FROM parent WHERE (k, ts) IN (SELECT k, max(ts) FROM ONLY parent GROUP BY k)$$);
 SELECT declined($$SELECT ctid FROM t WHERE (k, ts) IN (SELECT k, max(ts) FROM t GROUP BY k)$$);
 SELECT declined($$SELECT id FROM t WHERE (k, ts) IN (SELECT k, max(ts) FROM t GROUP BY k) FOR UPDATE$$);
@@ -87,7 +86,7 @@ SELECT declined($$SELECT id FROM dims LEFT JOIN t USING (g) WHERE (k, ts) IN (SE
 -- No newer row, in both spellings.  seq can be NULL, and n and id cannot.
 SELECT newer, try(format('SELECT id FROM t WHERE NOT EXISTS (SELECT 1 FROM t u WHERE u.k = t.k AND (%s) LIMIT 1)', newer)),
        try(format('SELECT t.id, u.* FROM t LEFT JOIN t u ON (%s) AND t.k = u.k WHERE u.id IS NULL AND t.g > 1', newer))
-FROM unnest(ARRAY['u.ts > t.ts', 't.n > u.n', 'u.name > t.name AND u.blind = t.blind', 'u.amount > t.amount',
+FROM unnest(ARRAY['u.ts > t.ts', 't.n > u.n', 'u.name > t.name AND u.padded = t.padded', 'u.amount > t.amount',
                   '(u.ts, u.id) > (t.ts, t.id)', '(t.ts, t.seq, t.g) < (u.ts, u.seq, u.g)',
                   'u.ts > t.ts OR u.ts = t.ts AND u.seq < t.seq',
                   'u.seq < t.seq AND u.ts = t.ts OR u.ts > t.ts OR u.ts = t.ts AND u.seq = t.seq AND u.id > t.id',

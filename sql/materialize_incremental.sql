@@ -5,44 +5,9 @@ SET jit = off;
 SET TimeZone = 'UTC';
 CREATE SCHEMA following;
 SET search_path = following, public;
-
-CREATE FUNCTION contents(relation text) RETURNS text[] LANGUAGE plpgsql SET sfopt.enabled = off SET TimeZone = 'UTC' AS $$
-DECLARE
-  rows text[];
-BEGIN
-  EXECUTE format('SELECT ARRAY(SELECT r::text COLLATE "C" FROM %s r ORDER BY 1)', relation) INTO rows;
-  RETURN rows;
-END $$;
-
-CREATE FUNCTION scans(source regclass) RETURNS numeric LANGUAGE sql
-RETURN (SELECT pg_stat_get_xact_numscans(source) + coalesce(sum(pg_stat_get_xact_numscans(relid)), 0) FROM pg_partition_tree(source));
-
--- Materializes a query as m, refreshes it after each write, and undoes all that.  Tells of each refresh
---   "log" if it was incremental and did not read the watched table, "keys" if it did, or else its mode,
---   "=" if the result was to stay as it was, and "WRONG" if it is not that of the query.
-CREATE FUNCTION follow(query text, writes text[], watched regclass DEFAULT NULL, why bool DEFAULT false, OUT report text) LANGUAGE plpgsql AS $$
-DECLARE
-  write text;
-  before text[];
-  scanned numeric;
-  last record;
-BEGIN
-  watched := coalesce(watched, 'sales');
-  PERFORM sfopt.materialize('m', query);
-  FOREACH write IN ARRAY writes LOOP
-    before := contents('m');
-    EXECUTE write;
-    scanned := scans(watched);
-    CALL sfopt.refresh('m', workers => 0);
-    SELECT CASE WHEN mode <> 'incremental' THEN mode WHEN scans(watched) = scanned THEN 'log' ELSE 'keys' END AS mode, reason INTO last
-    FROM sfopt.refresh_history WHERE name::text = 'm' ORDER BY started_at DESC LIMIT 1;
-    report := concat_ws(' ', report, last.mode || CASE WHEN contents('m') <> contents('(' || query || ')') THEN ' WRONG'
-                                                       WHEN contents('m') = before THEN '=' ELSE '' END,
-                        CASE WHEN why THEN '(' || last.reason || ')' END);
-  END LOOP;
-  RAISE SQLSTATE 'UNDO0';
-EXCEPTION WHEN SQLSTATE 'UNDO0' THEN
-END $$;
+\set ECHO none
+\i test/follow.sql
+\set ECHO all
 
 CREATE TABLE shops (shop int PRIMARY KEY, city text);
 CREATE TABLE sales (id int, shop int, day date, item text, qty int, price numeric, note text);
@@ -198,24 +163,13 @@ SELECT follow('SELECT g, sum(v) FROM ' || source || ' GROUP BY 1',
               ARRAY['INSERT INTO elder VALUES (1, 1)', 'INSERT INTO heir (g, v) VALUES (1, 2), (2, 3)', 'UPDATE elder SET g = g + 1', 'DELETE FROM ONLY elder'], 'elder')
 FROM unnest('{elder, ONLY elder, heir}'::text[]) source;
 
--- Types of keys.  The first value comes and goes beside the second, which is there from the start.
+-- Types of keys.
 CREATE TYPE mood AS ENUM ('sad', 'fine');
 CREATE TYPE pair AS (a int, b text);
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 CREATE DOMAIN temper AS mood;
-CREATE FUNCTION keyed(type text, first text, second text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-  writes text[] := ARRAY[format('INSERT INTO typed VALUES (%L, 3), (NULL, 4), (%L, 5)', first, second), 'DELETE FROM typed WHERE v IN (1, 2, 5)'];
-  report text;
-BEGIN
-  EXECUTE format('CREATE TABLE typed (k %s, v int); INSERT INTO typed VALUES (%L, 1), (NULL, 2)', type, second);
-  report := concat_ws(', ', follow('SELECT k, sum(v) FROM typed GROUP BY 1', writes, 'typed'),
-                      follow('SELECT k, v FROM (SELECT *, rank() OVER (PARTITION BY k ORDER BY k DESC, v) AS n FROM typed) s WHERE n = 1', writes, 'typed'));
-  DROP TABLE typed;
-  RETURN report;
-END $$;
 SELECT type, keyed(type, first, second) FROM (VALUES
-  ('numeric', '1.00', '1.0'), ('float8', 'NaN', '-0'), ('interval', '24 hours', '1 day'), ('text COLLATE case_blind', 'A', 'a'), ('varchar(3)', '', 'a'),
+  ('numeric', '1.00', '1.0'), ('float8', 'NaN', '-0'), ('interval', '24 hours', '1 day'), ('varchar(3)', '', 'a'),
   ('char(3)', 'ab', 'a'), ('bit(3)', '101', '100'), ('mood', 'sad', 'fine'), ('positive', '1', '2'), ('temper', 'sad', 'fine'),
   ('int[]', '{}', '{1,NULL}'), ('pair', '(,)', '(1,a)'), ('jsonb', '1.00', '1.0'), ('int4range', 'empty', '[1,2)')) t (type, first, second);
 

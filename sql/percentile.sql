@@ -86,7 +86,6 @@ SELECT type, subsets(type, items) FROM (VALUES
   ('oid', '{4294967295, 0, 1}'),
   ('"char"', '{a, Z, ""}'),
   ('name', '{a, Z, ""}'),
-  ('text COLLATE english', '{apple, Pear, éclair, zebra, "", NULL}'),
   ('text COLLATE "C"', '{apple, Pear, éclair, zebra, "", NULL}'),
   ('varchar(9)', '{a, "a ", 1234567, 12345678, 123456789}'),
   ('char(3)', '{a, ab, ""}'),
@@ -108,7 +107,7 @@ SELECT try('SELECT k, disc(ARRAY[0, 0.2, 0.4, 0.6, 0.8, 1]; body), mode(; body),
 -- Equal values with different bytes count as one, and any of them may be returned.
 SELECT type, try(format('SELECT mode(; x) = %1$L, disc(0.5; x) = %1$L FROM (SELECT unnest(%2$L::text[])::%3$s) s (x)', items[1], items, type), true, '{forced}')
 FROM (VALUES ('numeric', '{1, 1.0, 1.00000000000000000000, 0, 0}'::text[]), ('float8', '{0, -0, 0, -1, -1}'), ('bpchar', '{b, "b ", "b  ", a, a}'),
-             ('interval', '{1 mon, 30 days, 720:00, 1 day, 1 day}'), ('text COLLATE case_blind', '{fig, Fig, FIG, date, date}')) v (type, items);
+             ('interval', '{1 mon, 30 days, 720:00, 1 day, 1 day}')) v (type, items);
 
 -- Of equally common values, the first in the order is the mode.
 SELECT try($$SELECT mode(; x), mode(; x DESC), mode(; x::text), mode(; x::money DESC)::numeric FROM unnest('{9, 10, 2, 9, 2, 10, 1, 11, NULL, NULL, NULL}'::int[]) x$$, true, '{forced}');
@@ -119,8 +118,7 @@ CREATE FUNCTION digit_less(a float8, b float8) RETURNS bool IMMUTABLE PARALLEL S
 CREATE OPERATOR <<< (LEFTARG = float8, RIGHTARG = float8, FUNCTION = digit_less);
 CREATE OPERATOR CLASS digit_ops FOR TYPE float8 USING btree AS OPERATOR 1 <<<, OPERATOR 3 =, FUNCTION 1 digit_order(float8, float8);
 SELECT sort, try(format('SELECT g, disc(0.3; %1$s), mode(; %1$s) FROM facts GROUP BY g', sort))
-FROM unnest(ARRAY['qty NULLS FIRST', 'qty DESC NULLS LAST', 'price USING >', 'colour COLLATE english', 'colour COLLATE english USING ~<~',
-                  'colour COLLATE english USING ~>~', '(id % 99)::float8 USING <<<']) sort;
+FROM unnest(ARRAY['qty NULLS FIRST', 'qty DESC NULLS LAST', 'price USING >', 'colour USING ~<~', 'colour USING ~>~', '(id % 99)::float8 USING <<<']) sort;
 SELECT try('SELECT g, cont(0.3; (id % 99)::float8 USING <<<), cont(0.3; id % 99) FROM facts GROUP BY g');
 
 -- Calls share their values only if input, filter and order agree.
@@ -128,7 +126,7 @@ SELECT calls, try(format('SELECT k, %s FROM facts GROUP BY k', calls)) FROM unne
   'cont(0.5; qty), cont(ARRAY[0.1, 0.9]; qty DESC), disc(0.2; qty), mode(; qty), sfopt.median(qty), sum(qty)',
   'cont(0.5; qty), cont(0.5; code), disc(0.5; qty + 1)',
   'cont(0.5; score), cont(0.6; score) FILTER (WHERE g > 1), cont(0.7; score) FILTER (WHERE g > 1), cont(0.5; score) FILTER (WHERE g > 2)',
-  'disc(0.5; colour COLLATE english), disc(0.5; colour COLLATE "C"), disc(0.5; colour COLLATE english USING ~<~)',
+  'disc(0.5; colour), disc(0.5; colour COLLATE "C"), disc(0.5; colour USING ~<~)',
   'cont(0.5; 12 / (qty - 3)) FILTER (WHERE qty <> 3), count(DISTINCT code), string_agg(note, $$$$ ORDER BY id)']) calls;
 
 -- Pivots of percentiles.

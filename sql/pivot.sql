@@ -56,11 +56,10 @@ SELECT cell, compare(pivot(cell)) FROM unnest(ARRAY[
   $$count(*) FILTER (WHERE code = ANY (CASE # WHEN 1 THEN '{}' WHEN 2 THEN NULL ELSE '{{#, 1}, {2, 3}}'::int[] END))$$,
   'count(*) FILTER (WHERE code NOT IN (#, 3))', $$count(*) FILTER (WHERE code = ALL ('{#, 3}'))$$]) cell;
 
--- Constants are compared by the operator and its collation, not by their bytes.
+-- Constants are compared by the operator, not by their bytes.
 SELECT subject, compare(format('SELECT g, %s FROM facts GROUP BY g',
                         (SELECT string_agg(format('count(*) FILTER (WHERE %s = %L)', subject, c), ', ') FROM unnest(constants) c)))
 FROM (VALUES ('colour', '{red, Red, RED, "", a rather long name for a colour, a rather long name for a colouR}'::text[]),
-             ('colour COLLATE case_blind', '{red, RED, Blue, A RATHER LONG NAME FOR A COLOUR}'),
              ('colour::char(6)', '{red, "red  ", " red", ""}'), ('colour::name', '{red, Red}'),
              ('price', '{1, 1.0, 1.000, NaN}'), ('(score - 1) * 0', '{0, -0, NaN}'),
              ($$ts - '2030-01-01'$$, '{1 day, 24 hours, 1 hour}'), ('ts::date', '{2030-01-01, 2030-01-02, infinity}'),

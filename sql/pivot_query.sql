@@ -87,7 +87,7 @@ END $$;
 SELECT type, counts(type, items) FROM (VALUES
   ('bool', '{t, f, t, NULL}'::text[]), ('numeric', '{1.0, 1.00, -1, NaN}'), ('float4', '{0.1, 0.10000001}'), ('float8', '{0.3, 0.30000000000000004, 0, -0}'),
   ('date', '{2030-01-02, 2030-02-01, 2030-02-01}'), ('timestamptz', '{2030-01-02 00:00+00, infinity}'), ('interval', '{-1 day -01:00, 1 mon, 30 days}'),
-  ('char(3)', '{a, "a ", abc}'), ('varchar(3)', '{a, "a "}'), ('bit(2)', '{01, 10}'), ('bytea', '{"\\x00", ""}'), ('text COLLATE case_blind', '{fig, Fig, date}'),
+  ('char(3)', '{a, "a ", abc}'), ('varchar(3)', '{a, "a "}'), ('bit(2)', '{01, 10}'), ('bytea', '{"\\x00", ""}'),
   ('char(3)[]', '{"{ab}", "{ac,NULL}", NULL}'), ('int4range', '{empty, "[1,2)"}'), ('jsonb', '{"null", NULL, "\"a\""}'), ('regclass', '{ev, pg_class, ev}'),
   ('quantity', '{1, 2, 2}'), ('pivot_hidden.size', '{large, small, large}'), ('fit', '{large, small, large}'),
   ('pivot_hidden.pair', '{"(1,a)", "(,)", NULL, NULL}'), ('couple', '{"(1,a)", "(,)", NULL, NULL}'), ('pivot_hidden.tag', '{1, 2, 2}')) v (type, items);

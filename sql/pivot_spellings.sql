@@ -10,7 +10,7 @@ SELECT cell, spelled(cell) FROM unnest(ARRAY[
   'sum(CASE WHEN # < code AND 8 >= code THEN price ELSE 0 END)', 'max(id) FILTER (WHERE code < # + 2 AND qty <> 3 AND code > #)',
   'avg((code BETWEEN # AND 5000000000 * (# % 2))::int)', 'bool_or(score > # AND score <= (# + 0.5)::float4)',
   'count(*) FILTER (WHERE score BETWEEN # AND ''NaN'')', 'count(*) FILTER (WHERE price >= #.00 AND price < #.5)',
-  'count(*) FILTER (WHERE note >= ''#'' AND note < ''#c'')', 'count(*) FILTER (WHERE note COLLATE english BETWEEN ''#'' AND ''B'')',
+  'count(*) FILTER (WHERE note >= ''#'' AND note < ''#c'')',
   'count(*) FILTER (WHERE code BETWEEN SYMMETRIC 5 AND #)', 'sum(qty) FILTER (WHERE k BETWEEN 0 AND # OR k BETWEEN # * 99 AND 1000)',
   'array_agg(id) FILTER (WHERE k BETWEEN # AND 20 - #)', 'percentile_disc(0.5) WITHIN GROUP (ORDER BY id) FILTER (WHERE code BETWEEN # AND 7)',
   'count(*) FILTER (WHERE ts >= ''2030-01-01 0#:00'' AND ts < ''2030-01-01 1#:00'')',
@@ -52,7 +52,7 @@ SELECT cell, spelled(cell) FROM unnest(ARRAY[
 -- Distinct values, counted by hash, or by a sort when they are too many.  Equal values may differ in their bytes.
 SELECT value, spelled(format('count(DISTINCT CASE WHEN code = # THEN %1$s ELSE %2$s END), count(DISTINCT %1$s)', value, otherwise),
                       'facts GROUP BY ROLLUP (g)', '{forced, small, small parallel}', 4)
-FROM (VALUES ('id', '7'), ('note', 'NULL'), ('colour COLLATE case_blind', '''RED'''), ('round(price, id % 3 + 2)', '0'), ('qty * (-1) ^ id::float8', 'NULL'),
+FROM (VALUES ('id', '7'), ('note', 'NULL'), ('round(price, id % 3 + 2)', '0'), ('qty * (-1) ^ id::float8', 'NULL'),
              ('ARRAY[qty]', 'NULL'), ('qty::bit(3)', 'NULL')) v (value, otherwise);
 
 -- A list with a NULL, or with nothing, does not follow its subject.
@@ -72,7 +72,6 @@ SELECT cell, spelled(cell, 'odd GROUP BY ROLLUP (g), ROLLUP (g)', '{forced, smal
 
 -- Subjects that are worked out once for each value, until there are too many values.
 SELECT cell, spelled(cell) FROM unnest(ARRAY[
-  'count(*) FILTER (WHERE colour COLLATE case_blind = (ARRAY[''RED'', ''Blue'', ''''])[1 + # % 3])',
   'count(*) FILTER (WHERE coalesce(length(colour), 9) = #)', 'count(*) FILTER (WHERE left(note, 1) = ''#'')']) cell;
 SELECT spelled('count(*) FILTER (WHERE n % 11 = #)', '(SELECT generate_series(1, 30000) AS n) s');
 SELECT compare(format('SELECT (SELECT ARRAY[%s] FROM facts) FROM dims d', series('count(*) FILTER (WHERE code + d.g = #)', 1, 9)), '{forced}');

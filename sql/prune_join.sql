@@ -37,8 +37,8 @@ SELECT spec, compare(top('rank', 'rn <= 2', spec))
 FROM unnest(ARRAY[
   'ORDER BY score DESC', 'PARTITION BY g', '',
   'PARTITION BY k ORDER BY ts NULLS FIRST', 'PARTITION BY k ORDER BY ts DESC NULLS LAST',
-  'PARTITION BY g ORDER BY note COLLATE english DESC NULLS LAST',
-  'PARTITION BY g ORDER BY colour COLLATE case_blind NULLS FIRST, qty DESC',
+  'PARTITION BY g ORDER BY note DESC NULLS LAST',
+  'PARTITION BY g ORDER BY colour NULLS FIRST, qty DESC',
   'PARTITION BY g ORDER BY colour USING ~>~, price DESC NULLS LAST',
   'PARTITION BY g, colour, code ORDER BY qty > 3, ts::date DESC, score::float4 NULLS FIRST',
   'PARTITION BY k % 10, lower(colour) ORDER BY nullif(id % 100, 3) DESC, qty * price',

@@ -77,8 +77,6 @@ SELECT try(query) FROM unnest(ARRAY[
   'SELECT g, max(id) FILTER (WHERE rn = 1) FROM ranked WHERE qty = 3 GROUP BY g',
   'SELECT name, max(id) FILTER (WHERE rn = 1) FROM dims JOIN ranked ON qty = dims.g GROUP BY name',
   'SELECT g, max(id) FILTER (WHERE rn = 1) FROM ranked GROUP BY g HAVING count(*) > 100',
-  'SELECT c COLLATE "C", max(id) FILTER (WHERE rn = 1)
-   FROM (SELECT colour COLLATE case_blind AS c, id, row_number() OVER (PARTITION BY colour COLLATE case_blind ORDER BY id) AS rn FROM t) s GROUP BY 1',
   'SELECT g, sum(CASE WHEN r = 1 THEN nullif(id, id) ELSE 0 END) FROM (SELECT *, rank() OVER (PARTITION BY g ORDER BY qty) AS r FROM t) s GROUP BY g']) query;
 
 -- first_value and last_value, once for each partition.
@@ -103,8 +101,7 @@ FROM (VALUES ('ts', 'max(#) OVER (PARTITION BY k)', 'x = m'), ('qty', 'min(#) OV
              ('ts', 'first_value(#) OVER (PARTITION BY k ORDER BY # DESC)', 'x IS NOT DISTINCT FROM m'),
              ('qty', 'max(#) OVER (PARTITION BY g)', 'x <= m'), ('qty', 'max(#) OVER (PARTITION BY g)', 'x = m OR x IS NULL'),
              ('qty', 'max(#) OVER (PARTITION BY g)', '(x < m) IS NOT TRUE'), ('qty', 'max(#) OVER (PARTITION BY g ORDER BY id)', 'x = m'),
-             ('qty', 'max(#) FILTER (WHERE qty < 4) OVER (PARTITION BY g)', 'x = m'), ('qty', 'first_value(#) OVER (PARTITION BY g ORDER BY id)', 'x = m'),
-             ('colour', 'max(# COLLATE "C") OVER (PARTITION BY g)', 'x COLLATE case_blind = m')) v (x, call, test);
+             ('qty', 'max(#) FILTER (WHERE qty < 4) OVER (PARTITION BY g)', 'x = m'), ('qty', 'first_value(#) OVER (PARTITION BY g ORDER BY id)', 'x = m')) v (x, call, test);
 
 -- Rows without a successor.
 SELECT call, try(format('SELECT * FROM (SELECT id, %s AS next FROM t) s WHERE next IS NULL', call))

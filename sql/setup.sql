@@ -178,14 +178,6 @@ AS 'SELECT choices[1 + die(n, salt, cardinality(choices))]';
 CREATE FUNCTION noise(n bigint, length int) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN (SELECT left(string_agg(md5(n || '.' || i), '' ORDER BY i), length) FROM generate_series(0, length / 32) i);
 
--- Without ICU, pgxs.mk skips the tests that name these.
-DO $$
-BEGIN
-  CREATE COLLATION case_blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-  CREATE COLLATION english (provider = icu, locale = 'en');
-EXCEPTION WHEN feature_not_supported THEN
-END $$;
-
 CREATE TABLE ev (k int, ts int, v text) WITH (parallel_workers = 2);
 INSERT INTO ev VALUES (1, 5, 'a'), (1, NULL, 'b'), (2, 7, NULL), (2, 3, 'c'), (NULL, 4, 'd'), (NULL, 4, 'e');
 

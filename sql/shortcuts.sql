@@ -50,18 +50,14 @@ SELECT expression, try(expression, 'edges, LATERAL (SELECT nullif(id % 3, 0)) s 
 FROM unnest(ARRAY['coalesce(third, medium, 7)', 'coalesce(nullif(third, 1), 6 / (id % 3 - 2))', 'coalesce(third::text, flag::text)', 'greatest(small, third, NULL)',
                   'least(large, medium) + coalesce(third, 0)', 'greatest(single, -single)', 'least(-single, single, third)', 'greatest(flag, third = 1)', 'least(id::text, $$5$$)']) expression;
 
--- Strings of a few letters, so that patterns often nearly match; some are not ASCII, long or toasted.
-CREATE TABLE strings AS
-SELECT n AS id, (SELECT string_agg(pick(n * 50 + i, 1, CASE WHEN n % 4 = 0 THEN '{a, B, é, İ, ß, %}'::text[] ELSE '{a, a, b, A, I, i, %, _, @, [, `, "{", Z, z}' END), '' ORDER BY i)
-                 FROM generate_series(1, die(n, 2, 20)) i) AS s
-FROM generate_series(1, 600) n
-UNION ALL VALUES (601, ''), (602, repeat('aB', 1500)), (603, noise(1, 9000)), (604, noise(2, 1900) || 'Ab'), (605, 'a\b');
+-- Strings.
+\set ECHO none
+\i test/strings.sql
+\set ECHO all
 SELECT try(format('%s(s COLLATE %I)', name, sort), 'strings'), count(*)
-FROM unnest('{length, char_length, lower, upper}'::text[]) name, unnest('{C, default, english, case_blind, tr-x-icu}'::text[]) sort GROUP BY 1;
-SELECT try(format('ARRAY[s LIKE %1$L, s NOT LIKE %1$L, s ILIKE %1$L, s NOT ILIKE %1$L, s ILIKE %1$L COLLATE "tr-x-icu"]::text', pattern), 'strings'), count(*)
-FROM (SELECT unnest(ARRAY['', '%', '%%', 'a', 'a%a', '%é%', '%\%%', '%\_a%', 'a\\b', '%a_b%', '%I%', '%ab'])
-      UNION ALL SELECT (SELECT string_agg(pick(n * 50 + i, 3, '{a, a, b, A, %, %, %}'::text[]), '' ORDER BY i) FROM generate_series(0, die(n, 4, 6)) i)
-      FROM generate_series(1, 25) n) p (pattern) GROUP BY 1;
+FROM unnest('{length, char_length, lower, upper}'::text[]) name, unnest('{C, default}'::text[]) sort GROUP BY 1;
+SELECT try(format('ARRAY[s LIKE %1$L, s NOT LIKE %1$L, s ILIKE %1$L, s NOT ILIKE %1$L, s ILIKE %1$L COLLATE "C"]::text', pattern), 'strings'), count(*)
+FROM patterns GROUP BY 1;
 SELECT try($$s LIKE 'a\'$$, 'strings');
 
 -- Moments around changes of offset: by half an hour, across midnight, by a whole day, and from local mean time.

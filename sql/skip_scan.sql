@@ -39,15 +39,13 @@ FROM (VALUES ('row_number', 'PARTITION BY g ORDER BY ts DESC, id DESC', '(g, ts,
              ('row_number', 'PARTITION BY g ORDER BY id', '(code, g, qty, id)'),
              ('row_number', 'ORDER BY id DESC', '(id)'),
              ('rank', 'PARTITION BY lower(colour) ORDER BY price * 2', '(lower(colour), (price * 2))'),
-             ('row_number', 'PARTITION BY colour COLLATE case_blind ORDER BY id', '(colour COLLATE case_blind, id)'),
              ('row_number', 'PARTITION BY colour::varchar ORDER BY id', '(colour text_pattern_ops, id)'),
              -- These indexes do not have the order.
              ('row_number', 'PARTITION BY g ORDER BY id', '(id, g)'),
              ('row_number', 'PARTITION BY g, code ORDER BY id', '(g, id)'),
              ('row_number', 'PARTITION BY g ORDER BY id', '(g, id) WHERE qty > 3'),
-             ('row_number', 'PARTITION BY colour ORDER BY id', '(colour COLLATE case_blind, id)'),
              ('row_number', 'PARTITION BY colour::name ORDER BY id', '((colour::name), id)'),
-             ('rank', 'PARTITION BY g ORDER BY colour COLLATE english', '(g, colour COLLATE "C")')) v (rank, spec, columns);
+             ('rank', 'PARTITION BY g ORDER BY colour COLLATE "POSIX"', '(g, colour COLLATE "C")')) v (rank, spec, columns);
 SELECT try(top('row_number', 'PARTITION BY g ORDER BY id', 'qty > 4'), '(g, id) WHERE qty > 3');
 
 CREATE INDEX ON t (g, id);

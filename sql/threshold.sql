@@ -45,8 +45,6 @@ CREATE TYPE size AS ENUM ('small', 'medium', 'large');
 CREATE DOMAIN quantity AS int;
 SELECT type, comparisons('disc', type, items, thresholds) FROM (VALUES
   ('date', '{-infinity, 1999-12-31, 2000-01-01, infinity}'::text[], $${'2000-01-01'}$$::text[]),
-  ('text COLLATE english', '{apple, Pear, pear, zebra}', $${'pear', 'Banana'}$$),
-  ('text COLLATE case_blind', '{apple, Pear, pear, zebra}', $${'PEAR'}$$),
   ('varchar', '{a, b, c}', $${'b'}$$),
   ('char(3)', '{a, b, c}', $${"'b '"}$$),
   ('size', '{large, medium, small}', $${'medium'}$$),
@@ -111,9 +109,6 @@ SELECT query, try(query) FROM unnest(ARRAY[
 
 -- So does a comparison that does not follow the percentile's order.
 SELECT sort, test, try('SELECT k FROM facts GROUP BY k HAVING @' || test, 'percentile_disc(0.5)', sort) FROM (VALUES
-  ('colour COLLATE english', $$ COLLATE "C" < 'blue'$$),
-  ('colour COLLATE english', $$ ~<~ 'blue'$$),
-  ('colour COLLATE english USING ~<~', $$ < 'green'$$),
   ('colour', $$ LIKE 'r%'$$),
   ('(qty - 4)', '::oid < 2'),
   ('ts::date', $$ < timestamp '2030-01-01 12:00'$$)) v (sort, test);

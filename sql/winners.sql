@@ -15,7 +15,7 @@ CREATE VIEW recent AS SELECT * FROM log WHERE id > 2000;
 
 SELECT compare(query) FROM unnest(ARRAY[
   'SELECT k, max_by(note, stamp), max_by(price, stamp), max_by(pair, stamp), max_by(id + 1, stamp) FROM log GROUP BY k',
-  'SELECT g, colour, min_by(id, stamp), min_by(note COLLATE english, stamp) FROM log WHERE id > 100 AND note IS NOT NULL GROUP BY 1, 2',
+  'SELECT g, colour, min_by(id, stamp), min_by(note COLLATE "POSIX", stamp) FROM log WHERE id > 100 AND note IS NOT NULL GROUP BY 1, 2',
   'SELECT g, max_by(id, stamp) FROM log GROUP BY g',
   'SELECT min_by(id, stamp) FROM recent GROUP BY k HAVING min_by(price, stamp) > 0 AND k < 700',
   'SELECT k, rank() OVER (ORDER BY max_by(price, stamp)) FROM log GROUP BY k ORDER BY 2, 1 LIMIT 9',

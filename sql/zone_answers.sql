@@ -10,15 +10,15 @@ SET timezone = 'UTC';
 SET datestyle = ISO;
 SELECT prune('SELECT count(*), sum(big), avg(num), min(name) FROM t', '{default, forced, small, parallel, small parallel, no workers, jit}', show => true);
 SELECT prune('SELECT count(*), sum(gappy), max(ts) FROM parts WHERE gappy > 15', '{default, forced, parallel, small parallel}', show => true);
-CREATE TABLE odd (i bigint, f float8, n numeric, e text COLLATE english, v varchar(200) COLLATE "C", pad char(1500) DEFAULT '');
-INSERT INTO odd SELECT i::bigint, f::float8, n::numeric, w, w FROM (VALUES
+CREATE TABLE odd (i bigint, f float8, n numeric, v varchar(200) COLLATE "C", pad char(1500) DEFAULT '');
+INSERT INTO odd SELECT i::bigint, f::float8, n::numeric, w FROM (VALUES
   (1, '9223372036854775807', '-0', '1.5', 'apple'), (2, '9223372036854775807', '2', '2.250', 'Pear'), (3, '-5', 'NaN', '1e60', repeat('z', 100)),
   (4, NULL, NULL, NULL, NULL), (5, '0', '-0', 'NaN', 'b')) v (k, i, f, n, w), generate_series(1, 5) ORDER BY k;
-CREATE INDEX ON odd USING zonemap (i, f, n, e, v) WITH (pages_per_zone = 1);
+CREATE INDEX ON odd USING zonemap (i, f, n, v) WITH (pages_per_zone = 1);
 CALL outlive_snapshots();
 VACUUM odd;
 \set ECHO none
-SELECT totals('SELECT count(*), count(1), count(gappy), count(name) FROM t', 'SELECT count(NULL) FROM t',
+SELECT totals('SELECT count(*), count(1), count(gappy), count(name) FROM t', 'SELECT count(NULL) FROM t', 'SELECT max(name COLLATE "POSIX"), count(*) FROM t',
   'SELECT min(id), max(big), min(small), max(ts), min(day), max(num), min(f8), max(name), min(gappy) FROM t',
   'SELECT sum(small), sum(id), sum(big), sum(num), sum(gappy) FROM t', 'SELECT avg(small), avg(id), avg(big), avg(num), avg(gappy) FROM t',
   'SELECT count(*), min(id), sum(id) FROM t WHERE id BETWEEN 95 AND 1204', $$SELECT count(*) FROM t WHERE ts::date BETWEEN '2030-01-10' AND '2030-01-19'$$,
@@ -31,12 +31,12 @@ SELECT totals('SELECT count(*), count(1), count(gappy), count(name) FROM t', 'SE
 SELECT totals('SELECT count(*) FROM t WHERE id > 1000 AND plain = 1', 'SELECT count(*), max(plain) FROM t WHERE id > 1000',
   'SELECT sum(f8) FROM t WHERE id > 1000', 'SELECT count(DISTINCT small) FROM t WHERE id > 1000', 'SELECT sum(id + 1) FROM t WHERE id > 1000',
   'SELECT count(*) FILTER (WHERE plain = 1) FROM t WHERE id > 1000', 'SELECT flag, count(*) FROM t WHERE id > 1000 GROUP BY 1',
-  'SELECT count(*), max(name COLLATE english) FROM t WHERE id > 1000', 'SELECT count(*), max(id::oid) FROM t WHERE id > 1000',
+  'SELECT count(*), max(id::oid) FROM t WHERE id > 1000',
   'SELECT count(*), stddev(id)::int FROM t WHERE id > 1000', 'SELECT count(*) FROM (SELECT FROM t WHERE id > 1990 LIMIT 5) s');
-\echo -- Overflow, scales, NaN, -0, shortened bounds and collations
+\echo -- Overflow, scales, NaN, -0 and shortened bounds
 SELECT totals('SELECT sum(i), avg(i) FROM odd', 'SELECT count(*), min(f), max(f) FROM odd', 'SELECT sum(n), avg(n) FROM odd WHERE n < 5',
   'SELECT sum(n) FROM odd WHERE i <> 0', 'SELECT sum(n), max(n), min(n) FROM odd',
-  'SELECT count(*), min(e), min(v), min(e COLLATE "C"), length(max(e)), length(max(v)) FROM odd');
+  'SELECT count(*), min(v), length(max(v)) FROM odd');
 \set ECHO all
 
 -- The entry over a whole leaf knows as well which of its bounds are not values.

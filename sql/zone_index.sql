@@ -142,7 +142,7 @@ CREATE INDEX added ON t USING zonemap (c, d, ts) WITH (pages_per_zone = 2);
 ALTER TABLE t DROP pad;
 INSERT INTO t VALUES (0, 0, 8, 'New');
 SET timezone = 'UTC';
-ALTER TABLE t ALTER d TYPE text COLLATE english, ALTER ts TYPE timestamptz;
+ALTER TABLE t ALTER d TYPE text COLLATE "POSIX", ALTER ts TYPE timestamptz;
 VACUUM t;
 SELECT states('added'), ask('SELECT sum(c), min(d), max(d), count(ts) FROM t'), ask('SELECT a FROM t WHERE c > 7');
 DROP TABLE t;

@@ -27,7 +27,7 @@ SELECT prune('SELECT t.plain FROM t JOIN rare USING (id)', '{default, forced, pa
 \echo -- Keys
 SELECT joins('SELECT t.id FROM t JOIN rare r ON r.name = t.name', 'SELECT t.id FROM t JOIN rare r ON t.small = r.id',
   'SELECT t.id FROM t JOIN rare r ON t.ts::date = r.day', 'SELECT t.id FROM t JOIN rare r ON t.ts = r.day',
-  'SELECT t.id FROM t JOIN rare r ON t.id = r.id AND t.name = r.name', 'SELECT t.id FROM t JOIN rare r ON t.name = upper(r.name) COLLATE case_blind',
+  'SELECT t.id FROM t JOIN rare r ON t.id = r.id AND t.name = r.name',
   $$SELECT t.id FROM t JOIN dim d ON t.id = d.id AND d.id > 2000$$, 'SELECT id FROM t WHERE id IN (SELECT id FROM rare)',
   'SELECT id FROM t JOIN (VALUES (5), (NULL), (1500), (5)) v (id) USING (id)', 'SELECT id FROM t JOIN generate_series(1, 30) id USING (id)',
   'SELECT id FROM t JOIN unnest(ARRAY[5, 4294967301]) id USING (id)', 'SELECT a.id FROM t a JOIN t b ON a.id = b.small WHERE b.id BETWEEN 500 AND 520',

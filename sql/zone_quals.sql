@@ -54,19 +54,17 @@ SELECT quals('edges', 'i = 9223372036854775807', 'i > 9223372036854775806', 'i <
 
 \echo -- Strings
 CREATE DOMAIN code AS varchar(200) CHECK (VALUE <> '');
-CREATE TABLE words (c text COLLATE "C", e text COLLATE english, b text COLLATE case_blind, v code COLLATE "C", p char(8) COLLATE "C",
-                    pad char(1500) DEFAULT '') WITH (toast_tuple_target = 8160);
-INSERT INTO words SELECT w, w, w, w, left(w, 8)
+CREATE TABLE words (c text COLLATE "C", v code COLLATE "C", p char(8) COLLATE "C", pad char(1500) DEFAULT '') WITH (toast_tuple_target = 8160);
+INSERT INTO words SELECT w, w, left(w, 8)
 FROM unnest(ARRAY['apple', 'Apple', 'Pear', 'a_b', 'a%b', 'a\b', 'axb', 'é', repeat('z', 70) || 'a', repeat('z', 70) || 'b']) WITH ORDINALITY u (w, n),
      generate_series(1, 8) g ORDER BY n;
-CREATE INDEX ON words USING zonemap (c, e, b, v, p) WITH (pages_per_zone = 1, bloom = off);
-SELECT quals('words', $$c < 'a'$$, $$e < 'b'$$, $$c < 'b' COLLATE english$$, $$e < 'a' COLLATE "C"$$, $$c = 'apple' COLLATE english$$,
-  $$c = 'apple' COLLATE case_blind$$, $$b = 'APPLE'$$, $$b = 'apple' COLLATE "C"$$, $$b = 'apple' COLLATE english$$, $$b <> 'APPLE'$$,
+CREATE INDEX ON words USING zonemap (c, v, p) WITH (pages_per_zone = 1, bloom = off);
+SELECT quals('words', $$c < 'a'$$, $$c = 'apple' COLLATE "POSIX"$$,
   $$v = 'Pear'$$, $$v IN ('Pear', 'é')$$, $$v = 'Pear'::code$$, $$v::bpchar = 'Pear  '$$, $$c = 'Pear'::name$$, $$p = 'Pear '$$, $$p::text = 'Pear '$$,
-  $$p LIKE 'Pear %'$$, $$e ~<~ 'a'$$, $$c LIKE 'app%'$$, $$e LIKE 'App%'$$, $$v LIKE 'a%'$$, $$c LIKE 'a_b'$$, $$c LIKE 'a\_%'$$, $$c LIKE 'a\%%'$$,
+  $$p LIKE 'Pear %'$$, $$c ~<~ 'a'$$, $$c LIKE 'app%'$$, $$v LIKE 'a%'$$, $$c LIKE 'a_b'$$, $$c LIKE 'a\_%'$$, $$c LIKE 'a\%%'$$,
   $$c LIKE 'a\\%'$$, $$c LIKE 'a#_%' ESCAPE '#'$$, $$c LIKE 'a\%' ESCAPE ''$$, $$c LIKE 'app'$$, $$c LIKE 'a%e'$$, $$c LIKE '%b'$$, $$c LIKE '%'$$,
-  $$c LIKE ''$$, $$e LIKE 'é%'$$, $$c NOT LIKE 'a%'$$, $$c ILIKE 'app%'$$, $$b LIKE 'app%' COLLATE "C"$$, $$'apple' LIKE c$$,
-  $$starts_with(e, 'a_')$$, $$c ^@ 'a%'$$, $$c = repeat('z', 70) || 'b'$$, $$c LIKE repeat('z', 70) || 'a%'$$, $$e > repeat('z', 70) || 'a'$$);
+  $$c LIKE ''$$, $$c LIKE 'é%'$$, $$c NOT LIKE 'a%'$$, $$c ILIKE 'app%'$$, $$'apple' LIKE c$$,
+  $$starts_with(c, 'a_')$$, $$c ^@ 'a%'$$, $$c = repeat('z', 70) || 'b'$$, $$c LIKE repeat('z', 70) || 'a%'$$, $$c > repeat('z', 70) || 'a'$$);
 
 \echo -- Wrapped columns
 SET timezone = 'UTC';

@@ -5,47 +5,14 @@
 \pset format unaligned
 SET timezone = 'UTC';
 
--- Makes a table of four zones from an expression of n, with one index that sees
--- the rows come and one that is built from them.  Then asks both about values
--- from the start, the middle and the end, and sums up what was wrong or not pruned.
-CREATE FUNCTION try(type text, expression text) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-  answers text[] := '{}';
-  collated text := coalesce(substring(type FROM ' COLLATE .*'), '');
-  literal text;
-  test text;
-BEGIN
-  EXECUTE format('CREATE TEMP TABLE t (n int, v %s, pad char(800) DEFAULT '''')', type);
-  ALTER TABLE t ALTER pad SET STORAGE PLAIN;
-  CREATE INDEX i ON t USING zonemap (v) WITH (pages_per_zone = 1, bloom = on);
-  EXECUTE format('INSERT INTO t SELECT n, CASE WHEN n <> 4 THEN (%s)::%s END FROM generate_series(1, 36) n', expression, type);
-  FOR round IN 1 .. 2 LOOP
-    ASSERT states('i') ~ CASE round WHEN 1 THEN '^b+o$' ELSE '^b+$' END, states('i');
-    FOR literal IN SELECT format('%L::%s', v, replace(type, collated, '')) FROM t WHERE n IN (1, 20, 36) LOOP
-      FOREACH test IN ARRAY '{<, =, >=}'::text[] LOOP
-        answers := answers || ask(format('SELECT n FROM t WHERE v %s %s', test, literal));
-      END LOOP;
-    END LOOP;
-    answers := answers || ask('SELECT n FROM t WHERE v IS NOT DISTINCT FROM NULL');
-    REINDEX INDEX i;
-  END LOOP;
-  -- Short rows still fit their pages, and widen those zones.
-  UPDATE t SET v = (SELECT v FROM t WHERE n = 36), pad = NULL WHERE n = 1;
-  UPDATE t SET v = NULL, pad = NULL WHERE n = 20;
-  PERFORM states('i');
-  DROP TABLE t;
-  RETURN coalesce((SELECT min(a) FROM unnest(answers) a WHERE a ~ 'MISMATCH|ERROR|unused'),
-                  (SELECT count(*) FILTER (WHERE a ~ 'pruned') || ' of ' || count(*) || ' pruned' FROM unnest(answers) a));
-END $$;
-
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 CREATE DOMAIN small_positive AS positive CHECK (VALUE < 100);
-CREATE DOMAIN word AS varchar(10) COLLATE english;
+CREATE DOMAIN word AS varchar(10) COLLATE "POSIX";
 CREATE DOMAIN numbers AS int[];
 CREATE TYPE mood AS ENUM ('sad', 'happy');
 ALTER TYPE mood ADD VALUE 'calm' BEFORE 'happy';
-CREATE TYPE pair AS (a int, b text COLLATE english);
-CREATE TYPE word_range AS RANGE (subtype = text, collation = english);
+CREATE TYPE pair AS (a int, b text COLLATE "POSIX");
+CREATE TYPE word_range AS RANGE (subtype = text, collation = "POSIX");
 
 CREATE TABLE cases (type text, expression text);
 INSERT INTO cases VALUES
@@ -73,13 +40,8 @@ INSERT INTO cases VALUES
   ('varchar(6)', '100 + n'),
   ('text COLLATE "C"', $$chr(CASE n % 2 WHEN 0 THEN 65 ELSE 97 END + n / 2)$$),
   ('text', $$CASE n WHEN 1 THEN '' ELSE 'k' || 100 + n END$$),
-  ('text COLLATE english', $$chr(CASE n % 2 WHEN 0 THEN 65 ELSE 97 END + n / 2)$$),
-  ('text COLLATE case_blind', $$chr(CASE n % 2 WHEN 0 THEN 65 ELSE 97 END + n / 2)$$),
   ('text COLLATE "C"', $$100 + n || repeat('é€😀', 20)$$),
   ('text COLLATE "C"', $$100 + n || repeat(U&'\+10FFFF', 30)$$),
-  ('text COLLATE english', $$100 + n || repeat('zÉß ', 30)$$),
-  ('text COLLATE case_blind', $$100 + n / 2 || repeat(CASE n % 2 WHEN 0 THEN 'Z' ELSE 'z' END, 90)$$),
-  ('text COLLATE english', $$repeat('same ', 20) || 100 + n$$),
   ('text', $$100 + n || repeat('compressed', 500)$$),
   ('text', $$100 + n || noise(n, 9000)$$),
   ('bytea', 'int4send(n * 7)'),
@@ -102,7 +64,6 @@ INSERT INTO cases VALUES
   ('tsquery', $$'w' || repeat('x', n / 10)$$),
   ('int4[]', 'ARRAY[n, NULL]'),
   ('int4[]', 'array_fill(n, ARRAY[CASE WHEN n > 27 THEN 50 ELSE 2 END])'),
-  ('text[] COLLATE english', 'ARRAY[chr(CASE n % 2 WHEN 0 THEN 65 ELSE 97 END + n / 2)]'),
   ('money[]', 'ARRAY[n]'),
   ('int4range', $$CASE n WHEN 1 THEN 'empty' ELSE int4range(n, NULL) END$$),
   ('int8range', 'int8range(n, n + 5)'),
@@ -117,7 +78,7 @@ INSERT INTO cases VALUES
   ('numbers', 'ARRAY[n]'),
   ('mood', $$(enum_range(NULL::mood))[1 + n / 13]$$),
   ('pair', $$ROW(n / 2, CASE n % 2 WHEN 0 THEN 'a' END)$$);
-SELECT type, try(type, expression) FROM cases;
+SELECT type, try_type(type, expression) FROM cases;
 
 -- The built-in orderings that the list leaves out.
 SELECT DISTINCT opcintype::regtype FROM pg_opclass JOIN pg_type t ON t.oid = opcintype
@@ -125,7 +86,7 @@ WHERE opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree') AND opcdefault 
   AND opcintype NOT IN (SELECT regexp_replace(type, ' COLLATE .*', '')::regtype FROM cases);
 
 -- A libc collation other than C, where the system has one.
-SELECT coalesce((SELECT try(format('text COLLATE %I', collname), $$100 + n || repeat('é€', 30)$$) FROM pg_collation
+SELECT coalesce((SELECT try_type(format('text COLLATE %I', collname), $$100 + n || repeat('é€', 30)$$) FROM pg_collation
                  WHERE collprovider = 'c' AND collencoding = pg_char_to_encoding('UTF8') AND collcollate ~ '^(C\.|en_US)'
                  ORDER BY collname DESC LIMIT 1) ~ '^1\d of 20 pruned', true) AS pruned;
 
@@ -161,7 +122,7 @@ SELECT ask('SELECT min(d), max(d), sum(d), count(d), count(*) FROM ties');
 
 -- With 32 columns an entry is so large that the tree is narrow, and has a chain of top pages.
 \set ECHO none
-SELECT format('CREATE TEMP TABLE wide (%s, %s)', series('i# int', 1, 8), series('t# text COLLATE english', 1, 24)),
+SELECT format('CREATE TEMP TABLE wide (%s, %s)', series('i# int', 1, 8), series('t# text COLLATE "POSIX"', 1, 24)),
        format('CREATE INDEX wide_map ON wide USING zonemap (%s, %s) WITH (pages_per_zone = 1)', series('i#', 1, 8), series('t#', 1, 24)),
        format('INSERT INTO wide SELECT %s, %s FROM generate_series(1000, 1599) n', series('n + #', 1, 8), series($$n || repeat('-', #)$$, 1, 24))
 \gexec

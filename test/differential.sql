@@ -1,4 +1,5 @@
--- The generator behind sql/differential.sql.  It needs the helpers of sql/setup.sql.
+-- The generator behind sql/differential.sql.  It needs the helpers of sql/setup.sql, and so do
+-- the scripts that it prints, along with collations.sql.
 --
 -- Every query has one right answer as a multiset: row_number and ordered aggregates
 -- end their order with id, floats add up exactly, and no query shows which of
@@ -6,6 +7,7 @@
 
 CREATE SCHEMA differential;
 SET search_path = differential, public;
+\ir collations.sql
 
 CREATE FUNCTION below(n int) RETURNS int RETURN floor(random() * n);
 CREATE FUNCTION chance(p float8) RETURNS bool RETURN random() < p;

@@ -2,6 +2,7 @@
 CREATE SCHEMA zone_trials;
 SET search_path = zone_trials, public;
 SET jit = off;
+\ir collations.sql
 
 -- Each column is a rising function of a position from 0 to 1000, which stands for "#".
 CREATE TABLE kinds (name text, type text, value text, other text, wrapped text[]);

@@ -19,3 +19,36 @@ CREATE FUNCTION states(index regclass) RETURNS text LANGUAGE sql BEGIN ATOMIC
   SELECT sfopt.check_zonemap(index);
   SELECT coalesce(string_agg(left(state, 1), '' ORDER BY zone), 'none') FROM sfopt.zones(index);
 END;
+
+-- Makes a table of four zones from an expression of n, with one index that sees
+-- the rows come and one that is built from them.  Then asks both about values
+-- from the start, the middle and the end, and sums up what was wrong or not pruned.
+CREATE FUNCTION try_type(type text, expression text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  answers text[] := '{}';
+  collated text := coalesce(substring(type FROM ' COLLATE .*'), '');
+  literal text;
+  test text;
+BEGIN
+  EXECUTE format('CREATE TEMP TABLE t (n int, v %s, pad char(800) DEFAULT '''')', type);
+  ALTER TABLE t ALTER pad SET STORAGE PLAIN;
+  CREATE INDEX i ON t USING zonemap (v) WITH (pages_per_zone = 1, bloom = on);
+  EXECUTE format('INSERT INTO t SELECT n, CASE WHEN n <> 4 THEN (%s)::%s END FROM generate_series(1, 36) n', expression, type);
+  FOR round IN 1 .. 2 LOOP
+    ASSERT states('i') ~ CASE round WHEN 1 THEN '^b+o$' ELSE '^b+$' END, states('i');
+    FOR literal IN SELECT format('%L::%s', v, replace(type, collated, '')) FROM t WHERE n IN (1, 20, 36) LOOP
+      FOREACH test IN ARRAY '{<, =, >=}'::text[] LOOP
+        answers := answers || ask(format('SELECT n FROM t WHERE v %s %s', test, literal));
+      END LOOP;
+    END LOOP;
+    answers := answers || ask('SELECT n FROM t WHERE v IS NOT DISTINCT FROM NULL');
+    REINDEX INDEX i;
+  END LOOP;
+  -- Short rows still fit their pages, and widen those zones.
+  UPDATE t SET v = (SELECT v FROM t WHERE n = 36), pad = NULL WHERE n = 1;
+  UPDATE t SET v = NULL, pad = NULL WHERE n = 20;
+  PERFORM states('i');
+  DROP TABLE t;
+  RETURN coalesce((SELECT min(a) FROM unnest(answers) a WHERE a ~ 'MISMATCH|ERROR|unused'),
+                  (SELECT count(*) FILTER (WHERE a ~ 'pruned') || ' of ' || count(*) || ' pruned' FROM unnest(answers) a));
+END $$;

@@ -1,7 +1,7 @@
 -- A small product-analytics warehouse, August 2024 to January 2025.
 --
--- Load into an empty UTF8 database on a server built with ICU, outside a
--- transaction block.  Every value comes from an integer hash of the row number,
+-- Load into an empty UTF8 database, outside a transaction block.
+-- Every value comes from an integer hash of the row number,
 -- so the contents do not depend on the clock, the time zone or the version.
 --
 --   accounts     dimension, 210 rows (the last ten own no other rows)
@@ -22,8 +22,7 @@
 SET jit = off;
 SET work_mem = '64MB';
 
-CREATE COLLATION swedish (provider = icu, locale = 'sv-SE');
-CREATE COLLATION case_insensitive (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+\ir ../collations.sql
 
 -- The declared order is not the alphabetical one.
 CREATE TYPE account_tier AS ENUM ('trial', 'starter', 'growth', 'enterprise');
@@ -98,7 +97,7 @@ CREATE TABLE profiles (
     user_uuid     uuid,
     account_id    int,
     handle        varchar(24),
-    email         text COLLATE case_insensitive,     -- spelled three ways per user
+    email         text COLLATE case_blind,     -- spelled three ways per user
     display_name  text COLLATE swedish,
     plan          varchar(12),
     country       char(3),                           -- blank-padded
@@ -202,7 +201,7 @@ CREATE TABLE events (
     event_uuid uuid NOT NULL,
     visit_id   varchar(20),
     platform   varchar(10),
-    channel    text COLLATE case_insensitive,
+    channel    text COLLATE case_blind,
     status     smallint,
     quantity   int,                                  -- can be zero
     amount     numeric(12, 2),                       -- negative for refunds, a few NaN
@@ -282,7 +281,7 @@ CREATE TABLE events_part (LIKE events) PARTITION BY RANGE (ts);
 
 CREATE TABLE events_2024_10 (
     sdk_version int, props jsonb, detail text, duration float8, amount numeric(12, 2),
-    quantity int, status smallint, channel text COLLATE case_insensitive,
+    quantity int, status smallint, channel text COLLATE case_blind,
     platform varchar(10), visit_id varchar(20), event_uuid uuid NOT NULL, account_id int,
     event text, user_id int, ts timestamptz, id bigint NOT NULL
 );
