@@ -333,10 +333,10 @@ hold_step(List *steps, int32 id)
 		if (((SfoptStep *) lfirst(cell))->id == id && ((SfoptStep *) lfirst(cell))->mode != SFOPT_MODE_VIRTUAL)
 			step = lfirst(cell);
 
-	/* The relations come before the row, as they do for DROP. */
+	/* The relations come before the row, as they do for DROP.  No row may be reclustered once there is a snapshot. */
 	if (step != NULL)
 	{
-		LockRelationOid(step->target, AccessShareLock);
+		LockRelationOid(step->target, RowExclusiveLock);
 		LockRelationOid(step->definition, AccessShareLock);
 	}
 
