@@ -126,6 +126,30 @@ CALL sfopt.recluster('log');
 CALL sfopt.recluster('log');
 SELECT depth('log');
 
+-- Constraints that look at other rows, and columns that are generated, dropped, missing or out of line.
+CREATE TABLE various (id int UNIQUE DEFERRABLE INITIALLY DEFERRED, k int, span int4range, twice int GENERATED ALWAYS AS (2 * k) STORED,
+                      gone text, body text, EXCLUDE USING gist (span WITH &&)) WITH (fillfactor = 20);
+INSERT INTO various (id, k, span, gone, body) SELECT n, die(n, 5, 100000), int4range(n, n + 1), noise(n, 4000), noise(-n, 4000) FROM generate_series(1, 200) n;
+ALTER TABLE various DROP gone, ADD late text DEFAULT 'late';
+CREATE INDEX ON various USING zonemap (twice) WITH (pages_per_zone = 1, clustering_key = '1');
+SELECT digest('various') AS before, pg_table_size('various') AS size \gset
+-- A budget counts the values that are out of line.
+CALL sfopt.recluster('various', :size / 4);
+SELECT pg_table_size('various') BETWEEN 1.1 * :size AND 1.4 * :size;
+CALL sfopt.recluster('various');
+SELECT digest('various') = :'before', average_depth <= 2, total_partition_count < 20 FROM sfopt.clustering_information('various');
+
+-- Such values can take any time to move, so a batch may end within a page.
+CREATE TABLE slow (k int, body text, pad char(2000) DEFAULT '') WITH (toast_tuple_target = 4000);
+ALTER TABLE slow ALTER pad SET STORAGE PLAIN;
+INSERT INTO slow SELECT n % 3 * 3 + n / 3, noise(n, 9000) FROM generate_series(0, 8) n;
+CREATE FUNCTION dawdle(k int) RETURNS int LANGUAGE sql IMMUTABLE
+AS $$SELECT k FROM pg_sleep(CASE WHEN current_query() LIKE 'CALL%' AND k = 0 THEN 0.11 ELSE 0 END)$$;
+CREATE INDEX ON slow (dawdle(k));
+CREATE INDEX ON slow USING zonemap (k) WITH (pages_per_zone = 1, clustering_key = '1');
+CALL sfopt.recluster('slow');
+SELECT a.ctid, b.ctid, a.xmin = b.xmin FROM slow a, slow b WHERE a.k = 0 AND b.k = 1;
+
 -- Partitions go one at a time, whatever their columns' order, and new ones get the key.
 CREATE TABLE parted (part int, v text COLLATE "POSIX") PARTITION BY LIST (part);
 CREATE TABLE parted_1 PARTITION OF parted FOR VALUES IN (1);
@@ -143,6 +167,17 @@ SELECT sfopt.suspend_recluster('parted');
 SELECT relname, reloptions FROM pg_class WHERE relname ~ '^parted.*idx' ORDER BY 1;
 SELECT sfopt.resume_recluster('parted'), sfopt.set_clustering_key('parted', NULL);
 SELECT count(reloptions) FROM pg_class WHERE relname ~ '^parted.*idx';
+
+-- A table is described by its own key, whatever keys its partitions came with.
+ALTER TABLE parted DETACH PARTITION parted_3;
+SELECT sfopt.set_clustering_key('parted_3', '{v}'), sfopt.set_clustering_key('parted', '{part}');
+ALTER TABLE parted ATTACH PARTITION parted_3 FOR VALUES IN (3);
+SELECT depth('parted'), depth('parted', '{parted.part}');
+
+-- A generated column is virtual where the server has those.
+DO $$ BEGIN EXECUTE 'ALTER TABLE various ADD half int GENERATED ALWAYS AS (k / 2) ' ||
+                    CASE WHEN current_setting('server_version_num')::int < 180000 THEN 'STORED' ELSE 'VIRTUAL' END; END $$;
+SELECT depth('various', '{half}') = depth('various', '{k / 2}');
 
 -- What is refused.
 CREATE TABLE odd (a int, ts timestamptz, doc json);
@@ -176,7 +211,14 @@ CALL sfopt.recluster('log');
 DROP PUBLICATION everything;
 ALTER INDEX log_pad_n_idx SET (clustering_key = '7');
 CALL sfopt.recluster('log');
+ALTER INDEX log_pad_n_idx SET (clustering_key = '2,1,2');
+CALL sfopt.recluster('log');
 SELECT sfopt.set_clustering_key('log', '{n}');
+
+-- This one is false the first time, although it claims to be immutable.
+CREATE FUNCTION again() RETURNS bool LANGUAGE plpgsql IMMUTABLE
+AS $$ BEGIN RETURN coalesce(current_setting('test.called', true), '') = set_config('test.called', 'yes', true); END $$;
+CREATE FUNCTION tell(secret text) RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RAISE 'a hidden column was read'; END $$;
 
 CREATE ROLE regress_sfopt_reader;
 GRANT USAGE ON SCHEMA clustering TO regress_sfopt_reader;
@@ -184,6 +226,7 @@ GRANT SELECT (n) ON log TO regress_sfopt_reader;
 SET ROLE regress_sfopt_reader;
 SELECT depth('log');
 SELECT depth('log', '{pad}');
+SELECT depth('log', '{CASE WHEN again() THEN tell(pad) ELSE n END}') = depth('log');
 SELECT sfopt.set_clustering_key('log', NULL);
 SELECT sfopt.suspend_recluster('log');
 CALL sfopt.recluster('log');

@@ -191,6 +191,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#include "rewrite/rewriteHandler.h"
 #define sfopt_marks_grouped_keys(root) ((root)->group_rtindex > 0)
 #define sfopt_unmark_grouped_keys(root, exprs) \
 	((List *) remove_nulling_relids((Node *) (exprs), bms_make_singleton((root)->group_rtindex), NULL))
@@ -221,6 +222,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define sfopt_form_minimal_tuple heap_form_minimal_tuple
 #define sfopt_cast_function_result(queries, type, columns) check_sql_fn_retval_ext(queries, type, columns, PROKIND_FUNCTION, false, NULL)
 #define sfopt_vacuum_delay_point() vacuum_delay_point()
+#define expand_generated_columns_in_expr(expr, table, index) (expr)
 #define get_op_index_interpretation get_op_btree_interpretation
 #define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, -1, true, names, vars)
 #define sfopt_flatten_group_exprs(query, expr) (expr)

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "access/table.h"
+#include "catalog/partition.h"
 #include "catalog/pg_statistic.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -127,27 +128,37 @@ write_notes(Relation table, List *exprs, const Information *information)
 	return notes.len > 0 ? notes.data + 1 : NULL;
 }
 
-/* Each partition is taken on its own.  A stored key runs as the owner, who wrote it. */
+/* A partition that was attached may have a key of its own besides. */
 static void
-add_partitions(Information *information, Oid oid, ArrayType *columns)
+add_by_stored_key(Information *information, Relation table, List *exprs)
+{
+	SfoptIdentity caller = sfopt_become(table->rd_rel->relowner);
+	const SfoptClusterKey *key = sfopt_stored_key(table);
+
+	add_table(information, table, key != NULL && equal(key->exprs, exprs) ? key : sfopt_make_key(table, exprs));
+	sfopt_resume(caller);
+}
+
+/*
+ * Each partition is taken on its own, by the very expressions whose privileges were
+ * checked: the same text might be folded into others.  A stored key runs as the owner.
+ */
+static void
+add_partitions(Information *information, Relation top, List *exprs, bool is_stored)
 {
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt clustering", ALLOCSET_DEFAULT_SIZES);
 	ListCell *cell;
 
-	foreach(cell, sfopt_leaf_tables(oid, AccessShareLock))
+	foreach(cell, sfopt_leaf_tables(RelationGetRelid(top), AccessShareLock))
 	{
 		MemoryContext outer = MemoryContextSwitchTo(memory);
 		Relation table = sfopt_open_clustered_table(lfirst_oid(cell), NoLock);
+		List *own_exprs = map_partition_varattnos(exprs, 1, table, top);
 
-		if (columns != NULL)
-			add_table(information, table, sfopt_given_key(table, columns));
+		if (is_stored)
+			add_by_stored_key(information, table, own_exprs);
 		else
-		{
-			SfoptIdentity caller = sfopt_become(table->rd_rel->relowner);
-
-			add_table(information, table, sfopt_require_key(table));
-			sfopt_resume(caller);
-		}
+			add_table(information, table, sfopt_make_key(table, own_exprs));
 		table_close(table, NoLock);
 		MemoryContextReset(MemoryContextSwitchTo(outer));
 	}
@@ -180,10 +191,10 @@ SFOPT_FUNCTION(sfopt_clustering_information)
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
 	table = sfopt_open_clustered_table(PG_GETARG_OID(0), AccessShareLock);
-	exprs = (columns != NULL ? sfopt_given_key(table, columns) : sfopt_require_key(table))->exprs;
+	exprs = columns != NULL ? sfopt_parse_key(table, columns) : sfopt_require_key(table)->exprs;
 	pull_varattnos((Node *) exprs, 1, &attributes);
 	sfopt_check_may_see(table, attributes);
-	add_partitions(&information, RelationGetRelid(table), columns);
+	add_partitions(&information, table, exprs, columns == NULL);
 	row = report(fcinfo, table, exprs, &information);
 	table_close(table, NoLock);
 	return row;

@@ -95,7 +95,8 @@ read_key_option(SfoptClusterKey *key, Relation index, const char *option)
 	{
 		long position = strtol(next, &end, 10);
 
-		if (position < 1 || position > list_length(exprs) || (*end != ',' && *end != '\0'))
+		if (position < 1 || position > list_length(exprs) || list_member_int(key->columns, (int) position - 1) ||
+			(*end != ',' && *end != '\0'))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("clustering key \"%s\" does not fit the columns of index \"%s\"", option, RelationGetRelationName(index)),
 					errhint("Set it again with sfopt.set_clustering_key()."));
@@ -177,7 +178,7 @@ analyze_item(Relation table, Node *raw)
 	addNSItemToQuery(parser, addRangeTableEntryForRelation(parser, table, AccessShareLock, NULL, false, true), false, true, true);
 	expr = transformExpr(parser, copyObject(raw), EXPR_KIND_INDEX_EXPRESSION);
 	assign_expr_collations(parser, expr);
-	expr = (Node *) expression_planner((Expr *) expr);
+	expr = (Node *) expression_planner((Expr *) expand_generated_columns_in_expr(expr, table, 1));
 
 	if (!contain_var_clause(expr) || contain_volatile_functions(expr))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg("a clustering key must depend on the table's columns alone"));
@@ -253,12 +254,13 @@ sfopt_make_key(Relation table, List *exprs)
 	return key;
 }
 
-SfoptClusterKey *
-sfopt_given_key(Relation table, ArrayType *columns)
+/* The expressions of a key that a user has written. */
+List *
+sfopt_parse_key(Relation table, ArrayType *columns)
 {
 	List *elements = NIL;
 
-	return sfopt_make_key(table, parse_items(table, columns, &elements));
+	return parse_items(table, columns, &elements);
 }
 
 /* Sets an option of an index and its partitions, or resets it.  ALTER INDEX refuses a partitioned one. */

@@ -22,6 +22,6 @@ extern List *sfopt_leaf_tables(Oid table, LOCKMODE lock);
 extern SfoptClusterKey *sfopt_stored_key(Relation table);
 extern SfoptClusterKey *sfopt_require_key(Relation table);
 extern SfoptClusterKey *sfopt_make_key(Relation table, List *exprs);
-extern SfoptClusterKey *sfopt_given_key(Relation table, ArrayType *columns);
+extern List *sfopt_parse_key(Relation table, ArrayType *columns);
 
 #endif

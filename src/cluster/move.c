@@ -15,7 +15,6 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "storage/predicate.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
@@ -124,7 +123,7 @@ sfopt_move_begin(SfoptMove *move, SfoptSurvey *survey, List *groups)
 
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(move->rows));
 	move->zone_size = survey->zone_size;
-	move->block = 0;
+	move->block = move->end = 0;
 	move->empty_zones = NIL;
 	for (uint32 zone = survey->nzones; zone-- > 0;)
 		if (survey->zones[zone].empty)
@@ -185,7 +184,10 @@ find_free_zone(SfoptMove *move, Relation table)
 	return (RelationGetNumberOfBlocks(table) + size - 1) / size * size;
 }
 
-/* Finds the next row of the group that is still as the sort saw it. */
+/*
+ * Finds the next row of the group that is still as the sort saw it.  Nobody else
+ * is writing, and this snapshot leaves no predicate locks for others to fail on.
+ */
 static HeapTuple
 peek_row(Batch *batch, BlockNumber nblocks)
 {
@@ -195,14 +197,20 @@ peek_row(Batch *batch, BlockNumber nblocks)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (ItemPointerGetBlockNumber(&move->next.address) < nblocks &&
-			table_tuple_fetch_row_version(batch->table, &move->next.address, GetActiveSnapshot(), batch->old) &&
+			table_tuple_fetch_row_version(batch->table, &move->next.address, SnapshotSelf, batch->old) &&
 			HeapTupleHeaderGetRawXmin(ExecFetchSlotHeapTuple(batch->old, false, NULL)->t_data) == move->next.inserter)
 			return ExecFetchSlotHeapTuple(batch->old, false, NULL);
 	}
 	return NULL;
 }
 
-/* Deletes the next rows, as many as fit, and keeps copies. */
+static bool
+is_toasted(TupleTableSlot *row)
+{
+	return HeapTupleHasExternal(ExecFetchSlotHeapTuple(row, false, NULL));
+}
+
+/* Deletes the next rows, as many as fit, and keeps copies.  One with out-of-line values, which can take long, is the last. */
 static int
 take_rows(Batch *batch, int room, bool at_least_one)
 {
@@ -210,7 +218,8 @@ take_rows(Batch *batch, int room, bool at_least_one)
 	HeapTuple tuple;
 	int count = 0;
 
-	while (count < MaxHeapTuplesPerPage && (tuple = peek_row(batch, nblocks)) != NULL &&
+	while (count < MaxHeapTuplesPerPage && (count == 0 || !is_toasted(batch->rows[count - 1])) &&
+		   (tuple = peek_row(batch, nblocks)) != NULL &&
 		   ((room -= (int) (MAXALIGN(tuple->t_len) + sizeof(ItemIdData))) >= 0 || (count == 0 && at_least_one)))
 	{
 		TM_FailureData failure;
@@ -225,7 +234,8 @@ take_rows(Batch *batch, int room, bool at_least_one)
 	return count;
 }
 
-static void
+/* Returns false if the page may take more. */
+static bool
 fill_page(Batch *batch, BlockNumber block)
 {
 	bool is_empty;
@@ -241,6 +251,7 @@ fill_page(Batch *batch, BlockNumber block)
 		ResetPerTupleExprContext(batch->estate);
 	}
 	batch->move->moved += count;
+	return count == 0 || !is_toasted(batch->rows[count - 1]) || ItemPointerGetBlockNumber(&batch->rows[count - 1]->tts_tid) != block;
 }
 
 /*
@@ -259,22 +270,23 @@ sfopt_move_some(SfoptMove *move, Relation table)
 	InitResultRelInfo(batch.indexes, table, 0, NULL, 0);
 	ExecOpenIndices(batch.indexes, false);
 
-	while (move->has_next && !TimestampDifferenceExceeds(start, GetCurrentTimestamp(),
-														 move->block % move->zone_size == 0 ? BATCH_MILLISECONDS : MAX_BATCH_MILLISECONDS))
+	while (move->has_next && !TimestampDifferenceExceeds(start, GetCurrentTimestamp(), move->block == move->end ? BATCH_MILLISECONDS : MAX_BATCH_MILLISECONDS))
 	{
 		if (!ItemPointerIsValid(&move->next.address))
 		{
-			move->block = 0;
+			move->block = move->end;
 			read_next(move);
 			continue;
 		}
-		if (move->block % move->zone_size == 0 || move->block > RelationGetNumberOfBlocks(table))
+		if (move->block == move->end || move->block > RelationGetNumberOfBlocks(table))
+		{
 			move->block = find_free_zone(move, table);
-		fill_page(&batch, move->block++);
+			move->end = move->block + move->zone_size;
+		}
+		if (fill_page(&batch, move->block))
+			move->block++;
 	}
 
-	/* What serializable transactions have read of the old places holds for the new ones. */
-	TransferPredicateLocksToHeapRelation(table);
 	RelationSetTargetBlock(table, InvalidBlockNumber);
 	ExecCloseIndices(batch.indexes);
 	ExecResetTupleTable(batch.estate->es_tupleTable, false);

@@ -25,7 +25,8 @@ typedef struct SfoptMove
 
 	uint32 zone_size;
 	List *empty_zones; /* an OidList, the last to be used first */
-	BlockNumber block; /* the next page to fill, if that is within a zone */
+	BlockNumber block; /* the page to fill */
+	BlockNumber end;   /* of its zone */
 	int64 listed;
 	int64 moved;
 } SfoptMove;

@@ -84,7 +84,7 @@ set_for_step(const char *name, const char *value)
 static void
 wait_for_writers(void *table)
 {
-	set_for_step("lock_timeout", LOCK_TIMEOUT);
+	sfopt_set_for_now("lock_timeout", LOCK_TIMEOUT);
 	LockRelationOid(*(Oid *) table, ExclusiveLock);
 	CHECK_FOR_INTERRUPTS();
 }
@@ -172,6 +172,23 @@ report_progress(const Job *job, int phase)
 	pgstat_progress_update_multi_param(lengthof(fields), fields, values);
 }
 
+/* A move writes the rows' out-of-line values anew, so a zone has its share of those. */
+static uint64
+bytes_per_zone(const SfoptSurvey *survey)
+{
+	Oid oid = survey->table->rd_rel->reltoastrelid;
+	uint64 blocks = survey->zone_size;
+
+	if (OidIsValid(oid))
+	{
+		Relation toast = table_open(oid, AccessShareLock);
+
+		blocks += blocks * RelationGetNumberOfBlocks(toast) / Max(survey->nblocks, 1);
+		table_close(toast, NoLock);
+	}
+	return blocks * BLCKSZ;
+}
+
 /* Lists the rows to move.  Returns false if there are none. */
 static bool
 sort_worst_zones(Job *job)
@@ -184,7 +201,7 @@ sort_worst_zones(Job *job)
 	if (key != NULL && (key->is_automatic || !job->automatic))
 	{
 		SfoptSurvey *survey = sfopt_survey_begin(step.table, key);
-		uint64 zone_bytes = (uint64) survey->zone_size * BLCKSZ;
+		uint64 zone_bytes = bytes_per_zone(survey);
 
 		report_progress(job, PROGRESS_CLUSTER_PHASE_SORT_TUPLES);
 		if (!job->automatic || sfopt_average_depth(survey) > depth_threshold)
@@ -206,11 +223,25 @@ sort_worst_zones(Job *job)
 	return groups != NIL;
 }
 
+/*
+ * A serializable reader of a row's old place and a writer of its new one never
+ * meet.  Each meets the batch, so the server finds their conflict if that takes part.
+ */
+static Step
+begin_batch(const Job *job)
+{
+	PreventCommandIfReadOnly("sfopt.recluster()");
+	if (!lock_out_writers(job))
+		return (Step){NULL};
+	set_for_step("transaction_isolation", "serializable");
+	return begin_step(job, ExclusiveLock);
+}
+
 /* Returns false when there is no more to do, or no more can be done. */
 static bool
 move_batch(Job *job)
 {
-	Step step = lock_out_writers(job) ? begin_step(job, ExclusiveLock) : (Step){NULL};
+	Step step = begin_batch(job);
 	TimestampTz start = GetCurrentTimestamp();
 	const SfoptClusterKey *key;
 	bool more = false;
@@ -360,7 +391,7 @@ SFOPT_FUNCTION(sfopt_recluster)
 static void
 recluster_in_background(Oid table)
 {
-	if (get_rel_relkind(table) == RELKIND_RELATION && !sfopt_is_delegated_table(table))
+	if (!XactReadOnly && get_rel_relkind(table) == RELKIND_RELATION && !sfopt_is_delegated_table(table))
 		recluster_table(&(Job){.table = table, .automatic = true, .budget = (uint64) budget_megabytes * 1024 * 1024});
 }
 

@@ -88,6 +88,7 @@ sql('DROP INDEX stalling');
 sql('CREATE DATABASE copy');
 IPC::Run::run([ 'pg_dump', $node->connstr('postgres') ], '|', [ 'psql', '-Xq', '-v', 'ON_ERROR_STOP=1', $node->connstr('copy') ], '>', \$report);
 is(sql(q{SELECT cluster_by_keys FROM sfopt.clustering_information('accounts')}, 'copy'), 'LINEAR(b)', 'a dump has the key');
+sql('CREATE DATABASE frozen TEMPLATE copy; ALTER DATABASE frozen SET default_transaction_read_only = on');
 
 # One table fails, one is suspended, one is in order; the scheduler gets past all of them.
 sql(<<'SQL');
@@ -114,5 +115,7 @@ ok($node->wait_for_log(qr/cannot recluster table "published"/), 'a failure is lo
 cmp_ok(depth('suspended'), '>', 4, 'a suspended table is left alone');
 sql(q{SELECT sfopt.resume_recluster('suspended')});
 ok($node->poll_query_until('postgres', sprintf $is_sorted, 'suspended'), 'until it is resumed');
+is(sql(sprintf($is_sorted, 'accounts'), 'frozen'), 'f', 'a read-only database is left alone too');
+unlike(slurp_file($node->logfile), qr/read-only transaction/, 'without an error');
 
 done_testing();
