@@ -16,12 +16,14 @@
 #include "dedup/ranking.h"
 
 #define MAX_INLINE_PLACES 8
+#define MAX_MOVED_PLACES 64
 #define PREFETCHED_ROWS 32
 
 typedef struct Places
 {
 	char *array;
 	int capacity;
+	int slack; /* unused places before the array */
 } Places;
 
 SfoptRanking *
@@ -86,7 +88,7 @@ sfopt_ranking_prepare_key(const SfoptSortKey *key, SfoptColumn input, int nrows)
 static inline Places
 places_of(const SfoptRanking *ranking, char *state)
 {
-	return ranking->limit <= MAX_INLINE_PLACES ? (Places){state, ranking->limit} : *(Places *) state;
+	return ranking->limit <= MAX_INLINE_PLACES ? (Places){state, ranking->limit, 0} : *(Places *) state;
 }
 
 static inline SfoptPlace *
@@ -193,6 +195,13 @@ copy_values(const SfoptRanking *ranking, SfoptPlace *place, MemoryContext memory
 	CHECK_FOR_INTERRUPTS();
 }
 
+/* Only a long array that has stopped growing gets any. */
+static inline int
+full_slack(const SfoptRanking *ranking, int capacity)
+{
+	return ranking->limit > MAX_MOVED_PLACES && capacity == ranking->limit ? capacity / 4 : 0;
+}
+
 /* Makes sure that the last place is vacant, unless the limit is reached. */
 static void
 make_room(const SfoptRanking *ranking, Places *places, MemoryContext memory)
@@ -203,13 +212,31 @@ make_room(const SfoptRanking *ranking, Places *places, MemoryContext memory)
 		(places->capacity > 0 && place_at(ranking, *places, places->capacity - 1)->rank == 0))
 		return;
 	grown.capacity = Min(ranking->limit, Max(2, 2 * places->capacity));
-	grown.array = MemoryContextAllocZero(memory, grown.capacity * ranking->place_size);
+	grown.slack = full_slack(ranking, grown.capacity);
+	grown.array = MemoryContextAllocZero(memory, (grown.slack + grown.capacity) * ranking->place_size);
+	grown.array += grown.slack * ranking->place_size;
 	if (places->capacity > 0)
 	{
 		memcpy(grown.array, places->array, places->capacity * ranking->place_size);
 		pfree(places->array);
 	}
 	*places = grown;
+}
+
+/* Opens a position by moving the places before it.  In a log that grows at its end, those are few for every row. */
+static SfoptPlace *
+open_early_place(const SfoptRanking *ranking, Places *places, int position)
+{
+	Size size = ranking->place_size;
+
+	if (places->slack == 0)
+	{
+		places->slack = full_slack(ranking, places->capacity);
+		places->array = memmove(places->array + places->slack * size, places->array, places->capacity * size);
+	}
+	places->slack--;
+	places->array = memmove(places->array - size, places->array, position * size);
+	return place_at(ranking, *places, position);
 }
 
 static pg_attribute_always_inline SfoptSelection
@@ -246,7 +273,9 @@ add_rows(const SfoptRanking *ranking, const SfoptColumn *columns, SfoptSelection
 
 		if (!ranking->all_by_value)
 			free_values(ranking, place_at(ranking, places, places.capacity - 1));
-		if (position < places.capacity - 1)
+		if (full_slack(ranking, places.capacity) > 0 && position < places.capacity / 2)
+			place = open_early_place(ranking, (Places *) states[row], position);
+		else if (position < places.capacity - 1)
 			memmove(place_at(ranking, places, position + 1), place, (places.capacity - 1 - position) * ranking->place_size);
 		place->row = ranking->keeps_ties ? 1 : columns[ranking->nkeys].values[row];
 		place->rank = 1;
