@@ -75,4 +75,18 @@ FROM unnest('{UTC, America/St_Johns, Pacific/Apia, America/Sao_Paulo, Australia/
       UNION ALL SELECT format('date_trunc(%1$L, ts), date_trunc(%1$L, plain), extract(%1$s FROM ts), date_part(%1$L, plain)', field)
       FROM unnest('{minute, hour, day, week, MONTH, second}'::text[]) field) e (expression) GROUP BY 1;
 
+-- A zone as an argument: by name, by an abbreviation that is fixed or has changed, or by rule, with two changes in a day or a huge offset.
+SELECT try_in_zone(format('concat_ws($$ $$, ts AT TIME ZONE %1$L, plain AT TIME ZONE %1$L, date_trunc($$day$$, ts AT TIME ZONE %1$L), %2$s)', zone,
+                          (SELECT string_agg(format('date_trunc(%L, ts, %L)', field, zone), ', ') FROM unnest('{minute, hour, day, month}'::text[]) field)),
+                   'Asia/Kathmandu'), count(*)
+FROM unnest(ARRAY['utc', 'America/St_Johns', 'Pacific/Apia', 'America/Sao_Paulo', 'Australia/Lord_Howe', 'America/New_York', 'EDT', 'MSK', 'LHDT', '+05:45',
+                  'AAA3BBB,J365/4,J365/15', 'AAA-70BBB-90,J364,J48']) zone GROUP BY 1;
+
+-- One that does not exist fails only for a finite moment.
+SELECT try(expression, source)
+FROM unnest(ARRAY['ts AT TIME ZONE $$Atlantis$$', 'plain AT TIME ZONE $$Atlantis$$']) expression, unnest(ARRAY['moments', 'moments WHERE NOT isfinite(ts)']) source
+ORDER BY source COLLATE "C";
+SELECT try('date_trunc($$day$$, ts, $$Atlantis$$)', 'moments'), try('date_trunc($$day$$, ts, CASE WHEN id % 2 = 0 THEN $$Pacific/Apia$$ END)', 'moments');
+SELECT compare($$SELECT date_trunc('week', ts, 'Pacific/Apia'), count(*) FROM moments WHERE (ts AT TIME ZONE 'America/Sao_Paulo')::time < '12:00' GROUP BY 1$$);
+
 DROP SCHEMA shortcuts CASCADE;

@@ -84,6 +84,8 @@ sfopt_move_privileges(RangeTblEntry *rte, const Query *from, Query *to)
 	rte->perminfoindex = list_length(to->rteperminfos);
 }
 #else
+#include "parser/scansup.h"
+#include "utils/datetime.h"
 #define sfopt_check_permissions(plan) ExecCheckRTPerms((plan)->rtable, true)
 #define sfopt_has_permissions(plan) ExecCheckRTPerms((plan)->rtable, false)
 #define sfopt_take_range_table(plan, query) ((plan)->rtable = (query)->rtable)
@@ -115,6 +117,19 @@ sfopt_find_setting(const char *name)
 	while (strcmp((*setting)->name, name) != 0)
 		setting++;
 	return *setting;
+}
+
+/* The name must be valid. */
+static inline pg_tz *
+DecodeTimezoneNameToTz(const char *name)
+{
+	pg_tz *zone;
+	int offset;
+	int kind = DecodeTimezoneAbbrev(0, downcase_truncate_identifier(name, (int) strlen(name), false), &offset, &zone);
+
+	if (kind == TZ || kind == DTZ)
+		return pg_tzset_offset(-offset);
+	return kind == DYNTZ ? zone : pg_tzset(name);
 }
 
 /* An expanded view is the first entry of its own query. */

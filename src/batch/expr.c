@@ -260,24 +260,24 @@ call_for_rows(CallExpr *expr, SfoptSelection rows)
 	return has_nulls;
 }
 
-/* The same by a shortcut, which is for a strict function of one or two arguments. */
+/* The same by a shortcut, which is for a strict function whose arguments after the second are constants. */
 static bool
 take_shortcut(CallExpr *expr, SfoptSelection rows)
 {
 	SfoptColumn first = expr->arg_columns[0];
-	SfoptColumn last = expr->arg_columns[expr->call->nargs - 1];
+	SfoptColumn second = expr->arg_columns[expr->call->nargs > 1];
 	SfoptVector *result = expr->base.result;
-	bool has_nulls = sfopt_has_nulls(first) || sfopt_has_nulls(last);
+	bool has_nulls = sfopt_has_nulls(first) || sfopt_has_nulls(second);
 	uint16 storage[SFOPT_BATCH_ROWS];
 	int nrest;
 
 	if (has_nulls)
 	{
 		sfopt_foreach_row(row, rows)
-			result->nulls[row] = first.nulls[row] | last.nulls[row];
+			result->nulls[row] = first.nulls[row] | second.nulls[row];
 		rows = sfopt_select_nulls(sfopt_vector_column(result, true), false, rows, storage);
 	}
-	nrest = expr->shortcut->loop(expr->shortcut, (SfoptOperands){first.values, last.values, result->values}, rows, storage);
+	nrest = expr->shortcut->loop(expr->shortcut, (SfoptOperands){first.values, second.values, result->values}, rows, storage);
 	if (nrest > 0 && !has_nulls)
 	{
 		sfopt_foreach_row(row, rows)

@@ -10,7 +10,7 @@
 
 #include "batch/batch.h"
 
-/* The first and last argument of a strict function, and its result, which may be the same array as either. */
+/* The first and second (or only) argument of a strict function, and its result, which may be the same array as either. */
 typedef struct SfoptOperands
 {
 	const Datum *left;
