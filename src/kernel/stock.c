@@ -22,8 +22,6 @@
 #include "kernel/stock.h"
 #include "batch/expr.h"
 
-#define PREFETCHED_ROWS 8
-
 struct SfoptStockAggregate
 {
 	AggState *caller;
@@ -270,14 +268,16 @@ kernel_prepare(SfoptKernel *kernel, Aggref *aggref)
 static void
 kernel_add(SfoptKernel *kernel, SfoptTargets targets, const SfoptColumn *args, SfoptSelection rows)
 {
-	for (int i = 0; i < rows.count; i++)
-	{
-		/* A state is mostly a pointer, and prefetching any other value does no harm. */
-		const SfoptStockState *later = sfopt_target(targets, rows.rows[Min(i + PREFETCHED_ROWS, rows.count - 1)]);
+	SfoptStockAggregate *aggregate = kernel->data;
 
-		__builtin_prefetch(DatumGetPointer(later->value));
-		__builtin_prefetch(DatumGetPointer(later->value + 63));
-		sfopt_stock_advance(kernel->data, sfopt_target(targets, rows.rows[i]), args, rows.rows[i]);
+	/* A user's aggregate can have the same function with any state. */
+	if (aggregate->transition->aggref->aggfnoid < FirstGenbkiObjectId &&
+		sfopt_add_moments(aggregate, aggregate->advance->flinfo->fn_oid, targets, args, rows))
+		return;
+	sfopt_foreach_row(row, rows)
+	{
+		sfopt_stock_prefetch(targets, rows, row_index);
+		sfopt_stock_advance(aggregate, sfopt_target(targets, row), args, row);
 	}
 }
 
