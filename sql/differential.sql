@@ -13,8 +13,8 @@ CREATE TEMP TABLE trials AS SELECT t.* FROM generate_series(1, :tables) n, diffe
 -- Prints a script for each mismatch.
 SELECT reproducer FROM trials WHERE reproducer IS NOT NULL;
 
--- The generator must not drift into queries that are declined, fail or find nothing.  Two families are full of near misses.
-SELECT family, avg(ran::int) > CASE WHEN family IN ('bound', 'latest') THEN 0.3 ELSE 0.7 END AS ran, avg((rows > 0)::int) > 0.6 AS found_rows,
+-- The generator must not drift into queries that are declined, fail or find nothing.  Three families are full of near misses.
+SELECT family, avg(ran::int) > CASE WHEN family IN ('bound', 'latest', 'plain') THEN 0.3 ELSE 0.7 END AS ran, avg((rows > 0)::int) > 0.6 AS found_rows,
        bool_or(spilled) AS spilled, bool_or(workers) AS workers, bool_or(pivoted) AS pivoted, avg(counted::int) > 0.7 AS counted
 FROM trials GROUP BY family ORDER BY family;
 

@@ -108,7 +108,6 @@ SELECT compare($$SELECT DISTINCT ON (g) g, generate_series(1, qty) FROM facts OR
 SELECT compare($$SELECT DISTINCT ON (g) id, extra FROM facts JOIN dims USING (g) ORDER BY g, id$$);
 SELECT compare($$SELECT DISTINCT ON (g) id, random() < 2 FROM facts ORDER BY g, id$$);
 SELECT compare($$SELECT DISTINCT ON (qty::bit(3)) id FROM facts ORDER BY qty::bit(3), id$$, '{forced}');
-SELECT compare($$SELECT DISTINCT g FROM facts$$, '{forced}');
 
 -- On a heap, the lowest ctid wins a tie in every mode.
 SELECT mode, n, coalesce(difference(

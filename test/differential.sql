@@ -127,6 +127,21 @@ BEGIN
                 one_of('= 1', '= 1', '= 2', '< 3', '<= 3', '<= 8', '<= 9', '< 60', '<= 1000'));
 END $$;
 
+-- Distinct rows, or the first rows.
+CREATE FUNCTION plain_query() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  keys text[] := keys(1 + below(3));
+  sort text := array_to_string(sort_keys(1 + below(2)), ', ');
+BEGIN
+  IF chance(0.5) THEN
+    RETURN format('SELECT %s FROM (SELECT DISTINCT %s FROM %s) s',
+                  coalesce((SELECT string_agg('k' || n, ', ') FROM unnest(keys) WITH ORDINALITY k (key, n) WHERE key NOT IN (SELECT name FROM columns WHERE NOT exact)), '1'),
+                  (SELECT string_agg(format('%s AS k%s', key, n), ', ') FROM unnest(keys) WITH ORDINALITY k (key, n)), source());
+  END IF;
+  RETURN format('SELECT %s FROM %s ORDER BY %s', one_of('t.*', 'id', 'id + 1, ' || (any_column()).name), source(),
+                format(one_of('%s, t.id LIMIT %s', '%s, t.id DESC LIMIT %s OFFSET 7', '%s FETCH FIRST %s ROWS WITH TIES'), sort, one_of('1', '3', '9', '70', '990')));
+END $$;
+
 -- A test of the rank "#", which may or may not bound it.
 CREATE FUNCTION rank_test(depth int DEFAULT 2) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
@@ -289,9 +304,9 @@ CREATE TYPE trial AS (family text, query text, mode text, work_mem text, stock o
 CREATE FUNCTION new_trial(size int) RETURNS trial LANGUAGE plpgsql AS $$
 DECLARE t trial;
 BEGIN
-  t.family := one_of('dedup', 'bound', 'latest', 'latest', 'pivot', 'pivot', 'percentile', 'threshold');
+  t.family := one_of('dedup', 'bound', 'latest', 'latest', 'pivot', 'pivot', 'percentile', 'threshold', 'plain');
   t.query := CASE t.family WHEN 'dedup' THEN dedup_query() WHEN 'bound' THEN bound_query() WHEN 'latest' THEN latest_query(size)
-                           WHEN 'pivot' THEN pivot_query() ELSE percentile_query(t.family = 'threshold') END;
+                           WHEN 'plain' THEN plain_query() WHEN 'pivot' THEN pivot_query() ELSE percentile_query(t.family = 'threshold') END;
   t.mode := one_of('forced', 'forced', 'forced', 'small', 'small', 'small', 'parallel', 'small parallel', 'no workers');
   t.work_mem := one_of('100kB', '300kB', '1MB', '4MB');
   RETURN t;

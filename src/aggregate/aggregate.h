@@ -23,5 +23,6 @@ extern const char *sfopt_aggregate_pattern(PlannerInfo *root);
 extern bool sfopt_shows_input_order(Aggref *aggref);
 extern SfoptReason sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 										 GroupPathExtraData *extra);
+extern SfoptReason sfopt_match_distinct(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
 
 #endif

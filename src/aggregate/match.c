@@ -1,6 +1,6 @@
 /*
  * match.c
- *	  Offering SfoptAggregate for a GROUP BY, or for aggregates without one.
+ *	  Offering SfoptAggregate for a GROUP BY, for aggregates without one, or for DISTINCT.
  */
 #include "postgres.h"
 
@@ -10,6 +10,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
 #include "aggregate/aggregate.h"
@@ -17,6 +18,7 @@
 #include "aggregate/metadata.h"
 #include "aggregate/pivot.h"
 #include "aggregate/sets.h"
+#include "dedup/dedup.h"
 #include "kernel/stock.h"
 #include "settings.h"
 
@@ -223,5 +225,59 @@ sfopt_match_aggregate(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, 
 	if (!grouped)
 		offer.questions = sfopt_questions_for(calls);
 	sfopt_offer(root, &offer);
+	return NULL;
+}
+
+/* Could stock stop before the end of its input?  If all keys are constants, it may read just one row. */
+static bool
+may_stop_early(const PlannerInfo *root, const RelOptInfo *input)
+{
+	ListCell *cell;
+
+	if (root->distinct_pathkeys == NIL)
+		return grouping_is_sortable(root->parse->distinctClause);
+	foreach(cell, root->tuple_fraction > 0 ? input->pathlist : NIL)
+	{
+		const Path *path = lfirst(cell);
+
+		/* A Gather Merge may have a sort beneath it.  An index that workers can read has a serial path too. */
+		if (!IsA(path, GatherMergePath) && path->pathkeys != NIL && list_member_ptr(root->distinct_pathkeys, linitial(path->pathkeys)))
+			return true;
+	}
+	return false;
+}
+
+/* SELECT DISTINCT a, b is GROUP BY a, b. */
+SfoptReason
+sfopt_match_distinct(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
+{
+	SfoptOffer offer = {
+		.methods = &sfopt_aggregate_methods,
+		.input = input,
+		.output = output,
+		.target = input->cheapest_total_path->pathtarget,
+		.keys = root->parse->distinctClause,
+		.parallel_ok = output->consider_parallel,
+		.cost_per_input_row = KEY_COST * cpu_operator_cost * list_length(root->parse->distinctClause),
+		.cost_per_output_row = cpu_tuple_cost,
+	};
+	SfoptReason reason;
+
+	if ((reason = check_settings(NIL)) != NULL || (reason = sfopt_check_input(root, input, output)) != NULL ||
+		(reason = sfopt_check_keys(offer.keys)) != NULL)
+		return reason;
+
+	/* The node finds its keys by their expressions, and so would take two equal calls for one. */
+	if (contain_volatile_functions((Node *) offer.target->exprs))
+		return sfopt_decline("the select list is volatile", "Call the volatile function in a subquery.");
+
+	/* Rows that are never read raise no error. */
+	if (may_stop_early(root, input))
+		return sfopt_decline("the rows come in order, and only the first are wanted", NULL);
+
+	offer.feature_items = list_make4(makeBoolean(true), makeBoolean(false), NIL, NIL);
+	offer.groups = offer.rows = sfopt_estimate_groups(root, input, offer.keys);
+	sfopt_offer(root, &offer);
+	sfopt_offer_skipping_to_keys(root, &offer);
 	return NULL;
 }

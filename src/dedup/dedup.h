@@ -12,6 +12,8 @@ extern const CustomScanMethods sfopt_skip_scan_methods;
 
 extern SfoptReason sfopt_match_ranking(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
 extern SfoptReason sfopt_match_distinct_on(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
+extern SfoptReason sfopt_match_first_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
+extern void sfopt_offer_skipping_to_keys(PlannerInfo *root, SfoptOffer *offer);
 extern void sfopt_bound_shared_ctes(Query *query);
 extern void sfopt_offer_unordered(PlannerInfo *root, RelOptInfo *distinct, RelOptInfo *ordered);
 extern void sfopt_correct_ranked_rows(PlannerInfo *root, RelOptInfo *subquery);

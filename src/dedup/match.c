@@ -23,7 +23,9 @@
 SfoptBound
 sfopt_constant_bound(Oid function, int limit)
 {
-	return (SfoptBound){function, (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(limit), false, true), false, limit};
+	Const *value = makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(limit), false, true);
+
+	return (SfoptBound){.function = function, .value = (Expr *) value, .limit = limit};
 }
 
 /* A copy of a relation with other paths, which the planner does not see. */
@@ -52,13 +54,34 @@ most_groups(PlannerInfo *root, const SfoptOffer *offer)
 	return groups;
 }
 
+/* Makes an offer again, with a skip scan for its input if an index allows one. */
+static void
+offer_skipping(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *bound)
+{
+	Path *skipping = sfopt_skipping_path(root, offer->input->cheapest_total_path, offer, bound);
+
+	if (skipping == NULL)
+		return;
+	offer->input = sfopt_input_with_paths(offer->input, skipping, NULL);
+	sfopt_offer(root, offer);
+}
+
+/* For a node that needs only one row of each key. */
+void
+sfopt_offer_skipping_to_keys(PlannerInfo *root, SfoptOffer *offer)
+{
+	SfoptBound first = sfopt_constant_bound(F_ROW_NUMBER, 1);
+
+	if (sfopt_enable_dedup)
+		offer_skipping(root, offer, &first);
+}
+
 /* Completes an offer that has its relations, target, keys and order. */
 SfoptReason
 sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *bound)
 {
 	double input_rows = offer->input->cheapest_total_path->rows;
 	SfoptReason reason = sfopt_check_keys(offer->keys);
-	Path *skipping;
 
 	if (reason != NULL)
 		return reason;
@@ -67,20 +90,14 @@ sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *b
 
 	offer->methods = &sfopt_prune_join_methods;
 	offer->exprs = list_make1(bound->value);
-	offer->feature_items = list_make2(makeInteger((int) bound->function), makeBoolean(bound->exclusive));
+	offer->feature_items = list_make3(makeInteger((int) bound->function), makeBoolean(bound->exclusive), bound->computed);
 	offer->groups = sfopt_estimate_groups(root, offer->input, offer->keys);
 	offer->rows = Min(input_rows, (offer->wrap != NULL ? most_groups(root, offer) : offer->groups) * (double) bound->limit);
 	offer->cost_per_input_row = cpu_operator_cost * (1 + 0.5 * (list_length(offer->keys) + list_length(offer->order)));
 	offer->cost_per_output_row = cpu_tuple_cost;
 	offer->cost_per_output_page = seq_page_cost / 4;
 	sfopt_offer(root, offer);
-
-	skipping = sfopt_skipping_path(root, offer->input->cheapest_total_path, offer, bound);
-	if (skipping != NULL)
-	{
-		offer->input = sfopt_input_with_paths(offer->input, skipping, NULL);
-		sfopt_offer(root, offer);
-	}
+	offer_skipping(root, offer, bound);
 	return NULL;
 }
 

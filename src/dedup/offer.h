@@ -11,9 +11,10 @@
 typedef struct SfoptBound
 {
 	Oid function;
-	Expr *value; /* a Const or a Param */
+	Expr *value; /* made of constants and the statement's parameters */
 	bool exclusive;
-	int limit; /* the highest rank that passes, or a guess at it */
+	int limit;		/* the highest rank that passes, or a guess at it */
+	List *computed; /* the input's columns that are computed for the other rows too, as they may fail */
 } SfoptBound;
 
 extern SfoptBound sfopt_constant_bound(Oid function, int limit);

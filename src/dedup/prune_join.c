@@ -353,6 +353,8 @@ prepare_output(PruneJoin *join)
 			sfopt_check_execute(castNode(FuncExpr, expr)->funcid, GetUserId());
 	}
 
+	foreach(cell, (List *) sfopt_node_private(node, SFOPT_PRUNE_COMPUTED))
+		node->input_columns = bms_add_member(node->input_columns, lfirst_int(cell));
 	if (sfopt_source_is_addressable(node->source))
 		return;
 	node->input_columns = bms_add_members(node->input_columns, join->output_columns);

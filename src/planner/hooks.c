@@ -105,6 +105,10 @@ add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, R
 		sfopt_note_offer(root, output, "top rows per key", sfopt_match_ranking(root, input, output));
 	else if (stage == UPPERREL_DISTINCT && root->parse->hasDistinctOn)
 		sfopt_note_offer(root, output, "DISTINCT ON", sfopt_match_distinct_on(root, input, output));
+	else if (stage == UPPERREL_DISTINCT)
+		sfopt_note_offer(root, output, "DISTINCT", sfopt_match_distinct(root, input, output));
+	else if (stage == UPPERREL_ORDERED && root->parse->limitCount != NULL && IS_SIMPLE_REL(input))
+		sfopt_note_offer(root, output, "first rows", sfopt_match_first_rows(root, input, output));
 	else if (stage == UPPERREL_ORDERED)
 		sfopt_offer_unordered(root, input, output);
 }

@@ -15,6 +15,7 @@
 #include "utils/selfuncs.h"
 #include "utils/spccache.h"
 
+#include "batch/heap_scan.h"
 #include "group/key.h"
 #include "planner/path.h"
 #include "planner/plan.h"
@@ -77,6 +78,16 @@ cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
 	*saving += SFOPT_HEAP_READER_SAVING * cpu_tuple_cost * (is_zone_scan ? Min(path->rows, scanned * MaxHeapTuplesPerPage) : rel->tuples * share) +
 			   page_cost * scanned * (1 - share);
 	return true;
+}
+
+bool
+sfopt_is_read_in_batches(PlannerInfo *root, Path *path)
+{
+	double pages = 0;
+	Cost saving = 0;
+
+	return path->param_info == NULL && !root->hasPseudoConstantQuals && sfopt_is_batchable((Node *) path->pathtarget->exprs) &&
+		   cost_heap_reader(root, path, &pages, &saving);
 }
 
 /* Does a foreign server do the step that this path ends with, for all of its input or for a partition? */

@@ -40,6 +40,7 @@ typedef struct SfoptOffer
 } SfoptOffer;
 
 extern double sfopt_count_processes(int workers);
+extern bool sfopt_is_read_in_batches(PlannerInfo *root, Path *path);
 extern SfoptReason sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output);
 extern SfoptReason sfopt_check_keys(List *keys);
 extern double sfopt_estimate_groups(PlannerInfo *root, RelOptInfo *input, List *keys);
