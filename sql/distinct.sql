@@ -46,6 +46,9 @@ SELECT compare(query, '{forced}'), reason(query) FROM unnest(ARRAY[
   'SELECT DISTINCT qty FROM facts WHERE qty = 1 AND (id < 4000 OR 1 / (id - id) = 0) LIMIT 1',
   'SELECT DISTINCT random() < 0.5, random() < 0.5 FROM facts',
   'SELECT DISTINCT qty::bit(3) FROM facts']) query;
+SELECT compare(format('SELECT count(*) FILTER (WHERE a = b) FROM (%s) s (a, b)', query), '{forced}', show => true)
+FROM unnest(ARRAY['SELECT DISTINCT ON (id) random(), random() FROM facts', 'SELECT random(), random() FROM facts GROUP BY 1, 2',
+                  'SELECT DISTINCT random(), random() + 0 FROM facts']) query;
 RESET sfopt.force;
 RESET random_page_cost;
 

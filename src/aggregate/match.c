@@ -267,10 +267,6 @@ sfopt_match_distinct(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 		(reason = sfopt_check_keys(offer.keys)) != NULL)
 		return reason;
 
-	/* The node finds its keys by their expressions, and so would take two equal calls for one. */
-	if (contain_volatile_functions((Node *) offer.target->exprs))
-		return sfopt_decline("the select list is volatile", "Call the volatile function in a subquery.");
-
 	/* Rows that are never read raise no error. */
 	if (may_stop_early(root, input))
 		return sfopt_decline("the rows come in order, and only the first are wanted", NULL);

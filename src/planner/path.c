@@ -80,6 +80,7 @@ cost_heap_reader(PlannerInfo *root, Path *path, double *pages, Cost *saving)
 	return true;
 }
 
+/* A condition that reads no column puts a Result between a node and its scan. */
 bool
 sfopt_is_read_in_batches(PlannerInfo *root, Path *path)
 {
@@ -104,6 +105,24 @@ is_pushed_down(const Path *path)
 	return IsA(path, ForeignPath);
 }
 
+/* A node's result finds its input columns by their expressions, and would take two calls of random() for one. */
+static bool
+repeats_volatile_column(const PathTarget *target)
+{
+	List *seen = NIL;
+	ListCell *cell;
+
+	foreach(cell, target->exprs)
+	{
+		if (IsA(lfirst(cell), Var) || !contain_volatile_functions(lfirst(cell)))
+			continue;
+		if (list_member(seen, lfirst(cell)))
+			return true;
+		seen = lappend(seen, lfirst(cell));
+	}
+	return false;
+}
+
 /* Cheap tests that spare small queries the cost of matching. */
 SfoptReason
 sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
@@ -121,6 +140,8 @@ sfopt_check_input(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 		return sfopt_decline("a foreign server does this step", "Load sfopt on that server.");
 	if (!sfopt_force && stock_cost - (scans_heap ? 0 : path->total_cost) < STARTUP_OPERATORS * cpu_operator_cost)
 		return sfopt_decline("the input is too small to gain", "If it is not small, ANALYZE its tables.");
+	if (repeats_volatile_column(path->pathtarget))
+		return sfopt_decline("two columns are the same volatile expression", "Call the volatile function in a subquery.");
 	return NULL;
 }
 
