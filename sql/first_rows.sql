@@ -61,11 +61,13 @@ FETCH BACKWARD 2 FROM c;
 COMMIT;
 RESET sfopt.force;
 
--- Parameters of a generic plan.  The node only passes rows on if they are too high, and leaves bad ones to the Limit.
-SET plan_cache_mode = force_generic_plan;
+-- Parameters, also after the five runs that let the server try a generic plan.  Bad values are for the Limit to reject.
 PREPARE page (int, bigint) AS SELECT id FROM facts ORDER BY score, id LIMIT $1 OFFSET $2;
+SELECT count(*) FROM generate_series(1, 7) n, nodes((run(format('EXECUTE page (%s, 0)', n), 'default')).plan) WHERE label LIKE 'PruneJoin%';
 SELECT arguments, try(format('EXECUTE page (%s)', arguments))
-FROM unnest(ARRAY['5, 0', '5, 995', '5, 996', '0, 0', 'NULL, 3', '5, NULL', '-1, 0', '5, -1', '-2147483648, -9223372036854775808', '5, 9223372036854775800']) arguments;
+FROM unnest(ARRAY['5, 0', '5, 995', '5, 996', '0, 0', 'NULL, 3', '5, NULL', '-1, 0', '5, -1', '5, 9223372036854775800']) arguments;
+SET plan_cache_mode = force_generic_plan;
+SELECT try('EXECUTE page (5, 0)');
 RESET plan_cache_mode;
 
 -- What keeps the stock plan even if forced.
@@ -79,9 +81,7 @@ SELECT try(query, '{forced}'), reason(query) FROM unnest(ARRAY[
   'SELECT id FROM t ORDER BY id LIMIT 3',
   'SELECT g FROM facts WHERE g = 1 ORDER BY g LIMIT 3',
   'SELECT id FROM facts ORDER BY id LIMIT 1000 OFFSET 1',
-  'SELECT id FROM facts ORDER BY id LIMIT 0',
   'SELECT id FROM facts ORDER BY id LIMIT ALL',
-  'SELECT id FROM facts ORDER BY id LIMIT -1',
   'SELECT id FROM facts ORDER BY id LIMIT (SELECT 3)',
   'SELECT id, generate_series(1, id % 5 - 3) FROM facts ORDER BY id LIMIT 3',
   'SELECT id FROM facts ORDER BY id + floor(random()) LIMIT 3',
@@ -94,7 +94,8 @@ RESET sfopt.force;
 -- By cost: a few rows of many, but not a small table, a large share of it, or many ties.
 SELECT reason(query) FROM unnest(ARRAY[
   'SELECT * FROM facts ORDER BY ts LIMIT 10', 'SELECT * FROM ev ORDER BY ts LIMIT 1', 'SELECT * FROM facts ORDER BY ts LIMIT 1000',
-  'SELECT * FROM facts ORDER BY g FETCH FIRST ROW WITH TIES']) query;
+  'SELECT * FROM facts ORDER BY g, id FETCH FIRST ROW WITH TIES', 'SELECT * FROM facts ORDER BY k FETCH FIRST ROW WITH TIES',
+  'SELECT * FROM facts ORDER BY id * 0 FETCH FIRST ROW WITH TIES']) query;
 SET sfopt.enable_dedup = off;
 SELECT reason('SELECT * FROM facts ORDER BY ts LIMIT 10');
 

@@ -5,84 +5,60 @@
  *		SELECT * FROM t WHERE ... ORDER BY ts LIMIT 10 OFFSET 20
  *
  * The node keeps 30 rows, and a stock Sort and Limit do the rest.  Stock's sort
- * keeps no more than that either, so all of the gain is the heap reader's.
+ * keeps no more than that either, so the gain is mostly the heap reader's.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
+#include "utils/selfuncs.h"
 
-#include "batch/expr.h"
 #include "dedup/offer.h"
 #include "dedup/ranking.h"
 #include "settings.h"
 
-/* What to expect of a limit that is a parameter. */
-#define GUESSED_LIMIT 100
-
-/* The planner charges a sort far more than one with a limit takes, so a scan must cost as much as this many rows. */
+/* The planner charges far more than a sort with a limit takes, so the scan itself must cost as much as this many rows. */
 #define MIN_SCANNED_ROWS 2000
 #define SCANNED_ROWS_PER_WINNER 20
 
-static Node *
-bigint(int64 value)
-{
-	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false, true);
-}
-
-/* LEAST or GREATEST, which give the bound for a NULL. */
-static Node *
-clamp(MinMaxOp op, Node *value, int64 bound)
-{
-	MinMaxExpr *extreme = makeNode(MinMaxExpr);
-
-	extreme->minmaxtype = INT8OID;
-	extreme->op = op;
-	extreme->args = list_make2(value, bigint(bound));
-	extreme->location = -1;
-	return (Node *) extreme;
-}
+/* Tied rows are logged and read twice.  The planner expects this share of them where it has no statistics. */
+#define MAX_TIED_SHARE 0.1
 
 static bool
-is_known_at_start(Node *count)
+is_worth_pruning(const PlannerInfo *root, const Path *path)
 {
-	const FuncExpr *cast = (const FuncExpr *) count;
-
-	if (IsA(count, FuncExpr) && (cast->funcid == F_INT8_INT4 || cast->funcid == F_INT8_INT2))
-		count = linitial(cast->args);
-	return sfopt_is_constant((Expr *) count);
+	return sfopt_force || path->total_cost >= (MIN_SCANNED_ROWS + SCANNED_ROWS_PER_WINNER * root->limit_tuples) * cpu_tuple_cost;
 }
 
-/* The sum of LIMIT and OFFSET, or anything above SFOPT_MAX_RANK.  It cannot fail, as bad values are for the Limit to reject. */
-static Expr *
-rows_wanted(Node *count, Node *offset)
+/* A generic plan is left alone, as its parameter may be too high to prune by.  Its cost makes the server prefer custom ones. */
+static bool
+has_constant_limit(const PlannerInfo *root)
 {
-	List *terms = list_make2(clamp(IS_LEAST, count, SFOPT_MAX_RANK + 1), clamp(IS_LEAST, clamp(IS_GREATEST, offset, 0), SFOPT_MAX_RANK + 1));
+	const Query *query = root->parse;
 
-	return (Expr *) eval_const_expressions(NULL, (Node *) makeFuncExpr(F_INT8PL, INT8OID, terms, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
+	return IsA(query->limitCount, Const) && (query->limitOffset == NULL || IsA(query->limitOffset, Const)) &&
+		   root->limit_tuples >= 1 && root->limit_tuples <= SFOPT_MAX_RANK;
 }
 
-static SfoptReason
-find_bound(const Query *query, SfoptBound *bound)
+/* Has some sort key neither a common value nor many NULLs? */
+static bool
+has_few_ties(PlannerInfo *root, double rows)
 {
-	Node *offset = query->limitOffset != NULL ? query->limitOffset : bigint(0);
-	int64 limit = GUESSED_LIMIT;
+	ListCell *cell;
 
-	if (!is_known_at_start(query->limitCount) || !is_known_at_start(offset))
-		return sfopt_decline("the LIMIT or OFFSET is not a constant or a parameter", NULL);
-	bound->function = query->limitOption == LIMIT_OPTION_WITH_TIES ? F_RANK_ : F_ROW_NUMBER;
-	bound->value = rows_wanted(query->limitCount, offset);
-	if (IsA(bound->value, Const))
-		limit = DatumGetInt64(((Const *) bound->value)->constvalue);
-	if (limit < 1 || limit > SFOPT_MAX_RANK)
-		return sfopt_decline("the LIMIT and OFFSET do not add up to a number from 1 to " CppAsString2(SFOPT_MAX_RANK), NULL);
-	bound->limit = (int) limit;
-	return NULL;
+	foreach(cell, get_sortgrouplist_exprs(root->parse->sortClause, root->processed_tlist))
+	{
+		Selectivity commonest;
+		Selectivity share;
+
+		estimate_hash_bucket_stats(root, lfirst(cell), rows, &commonest, &share);
+		if (share + nulltestsel(root, IS_NULL, lfirst(cell), 0, JOIN_INNER, NULL) < MAX_TIED_SHARE)
+			return true;
+	}
+	return false;
 }
 
 /* Stock computes these for every row before it sorts, and any row may raise an error. */
@@ -133,6 +109,8 @@ find_scans(PlannerInfo *root, RelOptInfo *input, SfoptOffer *offer)
 		partial = NULL;
 	if (serial == NULL && partial == NULL)
 		return sfopt_decline("the rows do not come from a scan that can be read in batches", NULL);
+
+	/* An offer needs a serial input, even if only its parallel path can win. */
 	if (serial == NULL)
 		serial = (Path *) create_gather_path(root, input, partial, partial->pathtarget, NULL, &input->rows);
 	offer->input = sfopt_input_with_paths(input, serial, partial);
@@ -140,44 +118,38 @@ find_scans(PlannerInfo *root, RelOptInfo *input, SfoptOffer *offer)
 	return NULL;
 }
 
-/* Workers sort as they do on stock, since a parameter may turn out too high to prune by. */
 static Path *
-add_sort(PlannerInfo *root, Path *path, void *input)
+add_sort(PlannerInfo *root, Path *path, void *arg)
 {
-	RelOptInfo *ordered = path->parent;
-	bool is_parallel = IsA(path, GatherPath);
-	double rows = path->rows;
-
-	if (is_parallel)
-		path = ((GatherPath *) path)->subpath;
-	path = (Path *) create_sort_path(root, ordered, path, root->sort_pathkeys, -1);
-	if (is_parallel)
-		path = (Path *) create_gather_merge_path(root, ordered, path, path->pathtarget, root->sort_pathkeys, NULL, &rows);
-
-	/* What the planner expects of the Limit follows from this, and must not depend on our guess. */
-	path->rows = ((RelOptInfo *) input)->rows;
-	return apply_projection_to_path(root, ordered, path, root->upper_targets[UPPERREL_ORDERED]);
+	path = (Path *) create_sort_path(root, path->parent, path, root->sort_pathkeys, -1);
+	return apply_projection_to_path(root, path->parent, path, root->upper_targets[UPPERREL_ORDERED]);
 }
 
 SfoptReason
 sfopt_match_first_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 {
 	const Query *query = root->parse;
-	SfoptOffer offer = {.output = output, .order = query->sortClause, .parallel_ok = output->consider_parallel, .wrap = add_sort, .wrap_arg = input};
-	SfoptBound bound = {0};
+	SfoptReason too_small = sfopt_decline("the query reads too few rows for those that it returns", NULL);
+	SfoptOffer offer = {.output = output, .order = query->sortClause, .parallel_ok = output->consider_parallel, .wrap = add_sort};
+	SfoptBound bound;
 	SfoptReason reason;
-	double winners;
 
 	if (query->rowMarks != NIL || query->hasTargetSRFs)
 		return sfopt_decline("locks or set-returning functions change which rows the LIMIT counts", NULL);
-	if ((reason = find_scans(root, input, &offer)) != NULL || (reason = sfopt_check_dedup(root, offer.input, output)) != NULL ||
-		(reason = find_bound(query, &bound)) != NULL)
+	if (!has_constant_limit(root))
+		return sfopt_decline("the LIMIT and OFFSET are not constants that add up to " CppAsString2(SFOPT_MAX_RANK) " at most", NULL);
+
+	/* A lookup is spared the rest. */
+	if (!is_worth_pruning(root, linitial(output->pathlist)))
+		return too_small;
+	if ((reason = find_scans(root, input, &offer)) != NULL || (reason = sfopt_check_dedup(root, offer.input, output)) != NULL)
 		return reason;
+	if (!is_worth_pruning(root, offer.input->cheapest_total_path))
+		return too_small;
+	if (query->limitOption == LIMIT_OPTION_WITH_TIES && !sfopt_force && !has_few_ties(root, input->rows))
+		return sfopt_decline("many rows may tie", "If few do, ANALYZE the table.");
 
-	winners = bound.limit + (bound.function == F_RANK_ ? input->rows / sfopt_estimate_groups(root, offer.input, offer.order) : 0);
-	if (!sfopt_force && offer.input->cheapest_total_path->total_cost < (MIN_SCANNED_ROWS + SCANNED_ROWS_PER_WINNER * winners) * cpu_tuple_cost)
-		return sfopt_decline("the query returns too many of the rows that it reads", NULL);
-
+	bound = sfopt_constant_bound(query->limitOption == LIMIT_OPTION_WITH_TIES ? F_RANK_ : F_ROW_NUMBER, (int) root->limit_tuples);
 	bound.computed = computed_columns(offer.target);
 	return sfopt_offer_prune_join(root, &offer, &bound);
 }

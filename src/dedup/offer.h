@@ -11,7 +11,7 @@
 typedef struct SfoptBound
 {
 	Oid function;
-	Expr *value; /* made of constants and the statement's parameters */
+	Expr *value; /* a Const or a Param */
 	bool exclusive;
 	int limit;		/* the highest rank that passes, or a guess at it */
 	List *computed; /* the input's columns that are computed for the other rows too, as they may fail */
