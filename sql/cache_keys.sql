@@ -117,6 +117,34 @@ SELECT split_part(ask(query), ':', 1) FROM unnest(ARRAY[
   'SELECT at FROM (SELECT plain AS at FROM clocks) a LEFT JOIN (SELECT zoned AS at FROM clocks) b USING (at)',
   'SELECT k, NULL FROM t UNION SELECT 0.5, owner FROM t EXCEPT SELECT k::bigint, $$x$$ FROM t FULL JOIN (SELECT 1.0 AS k) s USING (k)']) query;
 
+CREATE FUNCTION either(a anycompatible, b anycompatible DEFAULT time '12:00') RETURNS anycompatible LANGUAGE sql IMMUTABLE AS 'SELECT b';
+SELECT split_part(ask(query), ':', 1) FROM unnest('{SELECT either(plain) FROM clocks, "SELECT either(plain), either(zoned) FROM clocks"}'::text[]) query;
+
+-- Names that no expression of the query shows: in the whole row of a join, a function's text and an aggregate's first state.
+CREATE TABLE this ();
+CREATE TABLE that ();
+CREATE TABLE names WITH (autovacuum_enabled = off) AS SELECT 1 AS k, 'this'::regclass AS name;
+CREATE FUNCTION is_this(name oid) RETURNS bool LANGUAGE sql STABLE AS $$SELECT 'not inlined'; SELECT name = 'this'::regclass$$;
+CREATE FUNCTION keep(state regclass, k int) RETURNS regclass IMMUTABLE RETURN state;
+CREATE AGGREGATE this_table(int) (SFUNC = keep, STYPE = regclass, INITCOND = 'this');
+CREATE FUNCTION words(body text) RETURNS tsvector LANGUAGE sql IMMUTABLE AS $$SELECT to_tsvector('simple', body)$$;
+PREPARE named AS SELECT is_this(name) FROM names;
+\set names 'EXECUTE named; SELECT ask(query) FROM unnest(ARRAY[''SELECT to_json(j) ->> $$name$$ FROM (t JOIN names USING (k)) j'', ''SELECT this_table(k) = min(name::oid) FROM names'']) query;'
+:names
+ALTER TABLE this RENAME TO former; ALTER TABLE that RENAME TO this;
+:names
+SELECT ask('SELECT concat(k) FROM t JOIN names USING (k)'), rewritten FROM sfopt.advise('SELECT words(owner) FROM t') WHERE pattern = 'result cache';
+
+-- An index of an extension may find only some of the nearest rows, by a setting that is not in the key.
+CREATE ACCESS METHOD cache_index TYPE INDEX HANDLER gisthandler;
+CREATE OPERATOR CLASS cache_points DEFAULT FOR TYPE point USING cache_index AS STORAGE box, OPERATOR 15 <-> FOR ORDER BY float_ops,
+  FUNCTION 1 gist_point_consistent, FUNCTION 2 gist_box_union, FUNCTION 3 gist_point_compress, FUNCTION 5 gist_box_penalty,
+  FUNCTION 6 gist_box_picksplit, FUNCTION 7 gist_box_same, FUNCTION 8 gist_point_distance;
+CREATE TABLE places WITH (autovacuum_enabled = off) AS SELECT n, point(n, n) AS a, point(n, n) AS b FROM generate_series(1, 1000) n;
+CREATE INDEX ON places USING gist (a);
+CREATE INDEX ON places USING cache_index (b);
+SELECT ask(format('SELECT n FROM places ORDER BY %s <-> point(7, 7) LIMIT 1', place)) FROM unnest('{a, b}'::text[]) place;
+
 -- Privileges, on tables, columns, views and functions, directly and through a group.
 CREATE ROLE regress_cache_a;
 CREATE ROLE regress_cache_b;
@@ -182,7 +210,7 @@ SELECT query, split_part(ask(query), ':', 1), (SELECT coalesce(reason, 'cached')
 FROM unnest(ARRAY[
   'SELECT random() < 2 FROM t', 'SELECT (SELECT count(*) FROM timed)', 'SELECT LOCALTIME FROM t', 'SELECT current_schema FROM t',
   $$SELECT ('to' || left('day', k + 2))::date FROM t$$, $$SELECT (k || ':00')::time::timetz FROM t$$, 'SELECT k::regclass::text FROM t',
-  'SELECT concat(ARRAY[tableoid::regclass]) FROM t', 'SELECT pg_partition_root(tableoid) FROM t',
+  'SELECT concat(ARRAY[tableoid::regclass]) FROM t', 'SELECT pg_partition_root(tableoid) FROM t', $$SELECT count(*) FROM t, ts_parse('default', owner)$$,
   'SELECT reads() FROM t', 'SELECT procedural(k) FROM t', 'SELECT liar() FROM t', 'SELECT alias() FROM t', 'SELECT defaulted() FROM t',
   'SELECT dated() FROM t', 'SELECT definer() FROM t', 'SELECT noisy(k) FROM t', 'SELECT CASE WHEN false THEN broken() END FROM t',
   'SELECT until_now(at) IS NULL FROM t',
@@ -208,5 +236,5 @@ SELECT count(*) FROM sfopt.advise('SELECT random() FROM t');
 RESET ALL;
 SET client_min_messages = warning;
 DROP SCHEMA cache_keys CASCADE;
-DROP ACCESS METHOD cache_heap;
+DROP ACCESS METHOD cache_heap, cache_index;
 DROP ROLE regress_cache_a, regress_cache_b, regress_cache_group;

@@ -34,19 +34,27 @@
 
 static bool examine_type(Oid type, SfoptExamination *examination);
 
-static bool
-examine_relation(Oid relation, SfoptExamination *examination)
+/* All zeros if it is gone. */
+static FormData_pg_class
+relation_form(Oid relation)
 {
 	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
 	FormData_pg_class form = {0};
-	bool has_rows;
 
 	if (HeapTupleIsValid(tuple))
 	{
 		memcpy(&form, GETSTRUCT(tuple), CLASS_TUPLE_SIZE);
 		ReleaseSysCache(tuple);
 	}
-	has_rows = form.relkind != RELKIND_VIEW && form.relkind != RELKIND_PARTITIONED_TABLE;
+	return form;
+}
+
+static bool
+examine_relation(Oid relation, SfoptExamination *examination)
+{
+	FormData_pg_class form = relation_form(relation);
+	bool has_rows = form.relkind != RELKIND_VIEW && form.relkind != RELKIND_PARTITIONED_TABLE;
+
 	if (relation < FirstNormalObjectId)
 		return sfopt_refuse(examination, "it reads a system catalog", NULL);
 	if (form.relpersistence == RELPERSISTENCE_TEMP)
@@ -81,8 +89,11 @@ examine_entry(const RangeTblEntry *rte, SfoptExamination *examination)
 {
 	if (rte->rtekind == RTE_NAMEDTUPLESTORE)
 		return sfopt_refuse(examination, "it reads a transition table", NULL);
-	if (rte->rtekind == RTE_JOIN) /* the columns of USING may be cast */
-		return sfopt_examine_node((Node *) list_truncate(list_copy(rte->joinaliasvars), rte->joinmergedcols), examination);
+
+	/* The columns of USING may be cast, and a join that has a name can be read as a whole row. */
+	if (rte->rtekind == RTE_JOIN)
+		return sfopt_examine_node((Node *) (rte->alias != NULL ? rte->joinaliasvars : list_truncate(list_copy(rte->joinaliasvars), rte->joinmergedcols)),
+								  examination);
 	if (!OidIsValid(rte->relid))
 		return false;
 	if (examination->depth > 0)
@@ -140,6 +151,26 @@ examine_type(Oid type, SfoptExamination *examination)
 	if (kind == TYPTYPE_MULTIRANGE)
 		return examine_type(get_multirange_range(type), examination);
 	return kind == TYPTYPE_RANGE && examine_type(get_range_subtype(type), examination);
+}
+
+/* Can one value have another text in another session or at another time, or one text another value? */
+bool
+sfopt_has_unsteady_text(Oid type)
+{
+	SfoptExamination trial = {0};
+
+	return examine_type(type, &trial) || trial.has_unprintable_type;
+}
+
+/*
+ * The text of a function is parsed for each run, while a prepared statement keeps its
+ * key.  A change to what a name of text search means ends all results anyway.
+ */
+static bool
+may_name_another_object(const Const *constant)
+{
+	return !constant->constisnull && constant->consttype != REGCONFIGOID && constant->consttype != REGDICTIONARYOID &&
+		   sfopt_has_unsteady_text(constant->consttype);
 }
 
 static bool
@@ -228,6 +259,11 @@ sfopt_examine_node(Node *node, SfoptExamination *examination)
 				return sfopt_refuse(examination, "it reads a system column", NULL);
 			return examine_expression(node, examination);
 
+		case T_Const:
+			if (examination->depth > 0 && may_name_another_object((Const *) node))
+				return sfopt_refuse(examination, "it calls a function that looks up a name, as a regclass constant does", "Pass the value in.");
+			return examine_expression(node, examination);
+
 		case T_Param:
 			if (((Param *) node)->paramkind == PARAM_EXTERN && examination->depth == 0)
 				examination->params = list_append_unique_int(examination->params, ((Param *) node)->paramid);
@@ -243,7 +279,6 @@ sfopt_examine_node(Node *node, SfoptExamination *examination)
 		case T_CoalesceExpr:
 		case T_CoerceViaIO:
 		case T_CollateExpr:
-		case T_Const:
 		case T_ConvertRowtypeExpr:
 		case T_DistinctExpr:
 		case T_FieldSelect:
@@ -299,10 +334,21 @@ sfopt_examine_query(Query *query, SfoptExamination *examination)
 			examination->reason = sfopt_decline("it returns an anonymous record or another pseudo-type", "Select the fields, or cast to a named type.");
 }
 
-/* The rows of such a scan may come from elsewhere, although its table looks like a heap. */
+/* An extension's index may give only some of the nearest rows, as many as its own settings say. */
+static bool
+may_be_approximate(Oid index, const List *orderings)
+{
+	return orderings != NIL && relation_form(index).relam >= FirstNormalObjectId;
+}
+
+/* The rows of such a scan are another extension's to choose, although its table looks like a heap. */
 static bool
 is_foreign_scan(const Plan *plan)
 {
+	if (IsA(plan, IndexScan))
+		return may_be_approximate(((const IndexScan *) plan)->indexid, ((const IndexScan *) plan)->indexorderby);
+	if (IsA(plan, IndexOnlyScan))
+		return may_be_approximate(((const IndexOnlyScan *) plan)->indexid, ((const IndexOnlyScan *) plan)->indexorderby);
 	return IsA(plan, ForeignScan) || (IsA(plan, CustomScan) && !sfopt_is_own_node(plan));
 }
 

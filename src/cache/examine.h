@@ -32,6 +32,7 @@ typedef struct SfoptExamination
 extern void sfopt_examine_query(Query *query, SfoptExamination *examination);
 extern void sfopt_examine_plan(const PlannedStmt *statement, SfoptExamination *examination);
 extern bool sfopt_has_foreign_scan(const PlannedStmt *statement);
+extern bool sfopt_has_unsteady_text(Oid type);
 
 /* These return true, as a walker does to stop, once there is a reason. */
 extern bool sfopt_examine_node(Node *node, SfoptExamination *examination);

@@ -48,7 +48,10 @@ static const char *const printing_functions[] = {
 /* These read the clock for input such as 'today', or read the state of the server although they are marked immutable. */
 static const char *const unsafe_functions[] = {
 	"date_in", "timestamp_in", "timestamptz_in", "pg_partition_root", "pg_indexam_progress_phasename", "pg_walfile_*",
-	"satisfies_hash_partition", NULL};
+	"satisfies_hash_partition", "ts_parse", "ts_token_type", NULL};
+
+/* The symbols of functions in contrib that are marked immutable, and call the input or output function of any type. */
+static const char *const unsafe_symbols[] = {"hstore_from_record", "hstore_populate_record", NULL};
 
 typedef struct Body
 {
@@ -97,19 +100,19 @@ may_name_the_time(const char *source)
 }
 
 static bool
-may_start_from_the_time(Oid aggregate, AttrNumber column)
+has_unsteady_start(Oid aggregate, AttrNumber column, Oid type)
 {
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
 	bool isnull;
 	Datum state;
-	bool may;
+	bool is_unsteady;
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
 	state = SysCacheGetAttr(AGGFNOID, tuple, column, &isnull);
-	may = !isnull && may_name_the_time(TextDatumGetCString(state));
+	is_unsteady = !isnull && (may_name_the_time(TextDatumGetCString(state)) || sfopt_has_unsteady_text(type));
 	ReleaseSysCache(tuple);
-	return may;
+	return is_unsteady;
 }
 
 static bool
@@ -119,8 +122,9 @@ examine_aggregate(Oid aggregate, SfoptExamination *examination)
 	Oid functions[] = {form.aggtransfn, form.aggfinalfn, form.aggcombinefn, form.aggserialfn,
 					   form.aggdeserialfn, form.aggmtransfn, form.aggminvtransfn, form.aggmfinalfn};
 
-	if (may_start_from_the_time(aggregate, Anum_pg_aggregate_agginitval) || may_start_from_the_time(aggregate, Anum_pg_aggregate_aggminitval))
-		return sfopt_refuse(examination, "it calls an aggregate whose initial state may be the time of day", NULL);
+	if (has_unsteady_start(aggregate, Anum_pg_aggregate_agginitval, form.aggtranstype) ||
+		has_unsteady_start(aggregate, Anum_pg_aggregate_aggminitval, form.aggmtranstype))
+		return sfopt_refuse(examination, "it calls an aggregate whose initial state may be the time of day or a name to look up", NULL);
 	for (Size i = 0; i < lengthof(functions); i++)
 	{
 		examination->call = NULL;
@@ -128,6 +132,13 @@ examine_aggregate(Oid aggregate, SfoptExamination *examination)
 			return true;
 	}
 	return false;
+}
+
+/* The arguments as the planner will pass them: in order, with the defaults, and those cast to the types of this call. */
+static List *
+passed_arguments(const FuncExpr *call, HeapTuple function)
+{
+	return expand_function_arguments(list_copy(call->args), false, call->funcresulttype, function);
 }
 
 /* The types of polymorphic arguments come from the call. */
@@ -158,7 +169,7 @@ analyze_body(void *argument)
 	TupleDesc columns;
 
 	if (call != NULL && IsA(call, FuncExpr))
-		((FuncExpr *) call)->args = expand_function_arguments(((FuncExpr *) call)->args, false, exprType(call), body->function);
+		((FuncExpr *) call)->args = passed_arguments((FuncExpr *) call, body->function);
 	if (body->source != NULL)
 		analyze_source(body, call);
 	if (call != NULL && (IsA(call, FuncExpr) || IsA(call, OpExpr)))
@@ -200,13 +211,27 @@ examine_body(HeapTuple function, SfoptExamination *examination)
 	return is_refused;
 }
 
+static bool
+is_polymorphic(const FormData_pg_proc *form)
+{
+	for (int i = 0; i < form->pronargs; i++)
+		if (IsPolymorphicType(form->proargtypes.values[i]))
+			return true;
+	return false;
+}
+
 /* The planner puts them into the call. */
 static bool
-examine_defaults(HeapTuple function, SfoptExamination *examination)
+examine_defaults(HeapTuple function, const Node *node, SfoptExamination *examination)
 {
-	const char *defaults = text_column(function, Anum_pg_proc_proargdefaults);
+	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(function);
+	const FuncExpr *call = node != NULL && IsA(node, FuncExpr) ? (const FuncExpr *) node : NULL;
 
-	return defaults != NULL && sfopt_examine_node(stringToNode(defaults), examination);
+	if (form->pronargdefaults == 0)
+		return false;
+	if (call != NULL && call->funcid == form->oid && is_polymorphic(form))
+		return sfopt_examine_node((Node *) list_difference_ptr(passed_arguments(call, function), call->args), examination);
+	return sfopt_examine_node(stringToNode(text_column(function, Anum_pg_proc_proargdefaults)), examination);
 }
 
 static bool
@@ -234,7 +259,7 @@ examine_definition(HeapTuple function, SfoptExamination *examination)
 		return examine_body(function, examination);
 	if (form->prolang != INTERNALlanguageId && form->prolang != ClanguageId)
 		return sfopt_refuse(examination, "it calls a function in a procedural language, which could read anything", "Write the function in SQL.");
-	if (!is_immutable)
+	if (!is_immutable || is_listed(text_column(function, Anum_pg_proc_prosrc), unsafe_symbols))
 		return sfopt_refuse(examination, "it calls a function that is only stable, such as now() or current_setting()",
 							"Use CURRENT_DATE, or pass the value in.");
 
@@ -243,19 +268,11 @@ examine_definition(HeapTuple function, SfoptExamination *examination)
 		   sfopt_examine_function(fmgr_internal_function(text_column(function, Anum_pg_proc_prosrc)), examination);
 }
 
-static bool
-is_polymorphic(const FormData_pg_proc *form)
-{
-	for (int i = 0; i < form->pronargs; i++)
-		if (IsPolymorphicType(form->proargtypes.values[i]))
-			return true;
-	return false;
-}
-
 bool
 sfopt_examine_function(Oid function, void *context)
 {
 	SfoptExamination *examination = context;
+	const Node *call = examination->call;
 	HeapTuple tuple;
 	Form_pg_proc form;
 	bool is_refused;
@@ -266,9 +283,9 @@ sfopt_examine_function(Oid function, void *context)
 	if (!HeapTupleIsValid(tuple))
 		return sfopt_refuse(examination, "it calls a function that no longer exists", NULL);
 	form = (Form_pg_proc) GETSTRUCT(tuple);
-	if (form->prolang != SQLlanguageId || !is_polymorphic(form))
+	if ((form->prolang != SQLlanguageId && form->pronargdefaults == 0) || !is_polymorphic(form))
 		examination->seen_functions = lappend_oid(examination->seen_functions, function);
-	is_refused = examine_definition(tuple, examination) || examine_defaults(tuple, examination);
+	is_refused = examine_definition(tuple, examination) || examine_defaults(tuple, call, examination);
 	ReleaseSysCache(tuple);
 	return is_refused;
 }

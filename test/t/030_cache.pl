@@ -118,6 +118,19 @@ run('INSERT INTO t VALUES (6)');
 is(run("$ASK; $IMPORT $ASK; COMMIT; $ASK"), "miss hit: (6)\nmiss miss: (5)\nhit hit: (6)", 'but not what it cannot see');
 $exporter->quit;
 
+SKIP:
+{
+	if (!run(q{SELECT count(*) FROM pg_available_extensions WHERE name = 'hstore'}))
+	{
+		diag('*** SKIPPED the functions of hstore, which is not installed');
+		skip('no hstore', 3);
+	}
+	run(q{CREATE EXTENSION hstore; CREATE TABLE pairs AS SELECT 'day => today'::hstore AS pair, current_date AS day; CREATE TABLE named AS SELECT 't'::regclass AS name});
+	like(ask('SELECT (populate_record(pairs, pair)).day IS NULL FROM pairs'), qr/^miss miss: \(f\)/, 'hstore can read the clock');
+	like(ask('SELECT hstore(named) FROM named'), qr/^miss miss: .*name/, 'and print a name');
+	is(run("$ON SELECT rewritten FROM sfopt.advise('SELECT akeys(pair) FROM pairs')"), 't', 'but is cached otherwise');
+}
+
 # A copy of a database has the same OIDs for its tables, and here for itself too.
 my $COPY = 'CREATE DATABASE twin TEMPLATE postgres OID 50000 STRATEGY file_copy';
 run($COPY);
