@@ -75,7 +75,7 @@ zones_under(const Survey *survey, int level, uint64 first)
 	return (double) Min(survey->predicate->map->spans[level], survey->nzones - first);
 }
 
-static BlockNumber survey_page(Survey *survey, BlockNumber block, int level, uint64 first, SfoptVerdict whole, double weight);
+static void survey_page(Survey *survey, const char *page, int level, uint64 first, SfoptVerdict whole, double weight);
 
 /* Goes down into some of the entries that have one verdict, and lets them stand for the rest. */
 static void
@@ -87,25 +87,24 @@ survey_sample(Survey *survey, const char *page, int level, uint64 first, List *s
 	for (int i = 0; i < count; i++)
 	{
 		int slot = list_nth_int(slots, (2 * i + 1) * list_length(slots) / (2 * count));
+		uint64 zone = first + slot * map->spans[level];
+		SfoptPageCopy child;
 
-		survey_page(survey, sfopt_page_slot(map, page, slot)->child, level - 1, first + slot * map->spans[level], verdict,
-					weight * list_length(slots) / count);
+		sfopt_tree_copy(map, sfopt_page_slot(map, page, slot)->child, level - 1, zone, &child);
+		survey_page(survey, child.page.data, level - 1, zone, verdict, weight * list_length(slots) / count);
 	}
 }
 
-/* Returns the page's link. */
-static BlockNumber
-survey_page(Survey *survey, BlockNumber block, int level, uint64 first, SfoptVerdict whole, double weight)
+static void
+survey_page(Survey *survey, const char *page, int level, uint64 first, SfoptVerdict whole, double weight)
 {
 	const SfoptZoneMap *map = survey->predicate->map;
 	List *slots[SFOPT_EVERY_ROW + 1] = {NIL};
-	PGAlignedBlock page;
 	uint64 zone = first;
 
-	sfopt_tree_copy(map, block, level, first, &page);
 	for (int slot = 0; slot < (int) map->fanout && zone < survey->nzones; slot++, zone += map->spans[level])
 	{
-		const SfoptZone *entry = sfopt_page_entry(map, page.data, slot);
+		const SfoptZone *entry = sfopt_page_entry(map, page, slot);
 		SfoptVerdict verdict = whole == SFOPT_EVERY_ROW ? whole : sfopt_predicate_judge(survey->predicate, entry, zone);
 		bool may_answer = verdict == SFOPT_EVERY_ROW && survey->inquiry != NULL;
 
@@ -120,9 +119,8 @@ survey_page(Survey *survey, BlockNumber block, int level, uint64 first, SfoptVer
 		else
 			count_scanned(survey, verdict, weight * zones_under(survey, level, zone));
 	}
-	survey_sample(survey, page.data, level, first, slots[SFOPT_SOME_ROWS], SFOPT_SOME_ROWS, weight);
-	survey_sample(survey, page.data, level, first, slots[SFOPT_EVERY_ROW], SFOPT_EVERY_ROW, weight);
-	return sfopt_page_header(page.data)->link;
+	survey_sample(survey, page, level, first, slots[SFOPT_SOME_ROWS], SFOPT_SOME_ROWS, weight);
+	survey_sample(survey, page, level, first, slots[SFOPT_EVERY_ROW], SFOPT_EVERY_ROW, weight);
 }
 
 /* A term whose operands are unknown counts as leaving every zone in doubt. */
@@ -131,14 +129,14 @@ sfopt_estimate_zones(SfoptPredicate *predicate, BlockNumber nblocks, const Sfopt
 {
 	const SfoptZoneMap *map = predicate->map;
 	Survey survey = {predicate, inquiry, table_open(map->index->rd_index->indrelid, NoLock), nblocks, .nzones = sfopt_zone_count(map, nblocks)};
-	BlockNumber top = SFOPT_FIRST_TOP_BLOCK;
+	SfoptPageCopy top;
 	double nzones = Max(survey.nzones, 1);
 	uint64 zone = 0;
 
-	for (; top != SFOPT_NO_BLOCK && zone < survey.nzones; zone += map->spans[SFOPT_ZONE_LEVELS])
+	for (top.number = SFOPT_NO_COPY; zone < survey.nzones && sfopt_tree_reach_top(map, zone, &top); zone += map->spans[SFOPT_ZONE_LEVELS])
 	{
-		survey.samples = sfopt_tree_page(map, SFOPT_TOP_LEVEL, zone) < FULLY_SAMPLED_TOP_PAGES ? SAMPLED_ENTRIES : 1;
-		top = survey_page(&survey, top, SFOPT_TOP_LEVEL, zone, SFOPT_SOME_ROWS, 1);
+		survey.samples = top.number < FULLY_SAMPLED_TOP_PAGES ? SAMPLED_ENTRIES : 1;
+		survey_page(&survey, top.page.data, SFOPT_TOP_LEVEL, zone, SFOPT_SOME_ROWS, 1);
 	}
 	count_scanned(&survey, SFOPT_SOME_ROWS, Max(0, (double) survey.nzones - (double) zone));
 	if (BufferIsValid(survey.visibility_page))

@@ -232,11 +232,11 @@ check_zone(Checker *checker, SfoptZoneReader *reader, BlockNumber nblocks, Buffe
 	sfopt_tree_find(map, checker->zone, false, path);
 	for (int level = 0; level < SFOPT_ZONE_LEVELS; level++)
 	{
-		PGAlignedBlock page = {0};
+		SfoptPageCopy copy = {0};
 
 		if (path->blocks[level] != SFOPT_NO_BLOCK)
-			sfopt_tree_copy(map, path->blocks[level], level, checker->zone, &page);
-		memcpy(checker->entries[level], sfopt_page_entry(map, page.data, sfopt_tree_slot(map, level, checker->zone)), map->entry_size);
+			sfopt_tree_copy(map, path->blocks[level], level, checker->zone, &copy);
+		memcpy(checker->entries[level], sfopt_page_entry(map, copy.page.data, sfopt_tree_slot(map, level, checker->zone)), map->entry_size);
 	}
 	sfopt_zone_read(reader, checker->zone, nblocks);
 	if ((checker->entries[1]->flags & SFOPT_ZONE_EXACT) && sfopt_tree_slot(map, 0, checker->zone) == 0 && !has_outdated_track(map) &&

@@ -109,18 +109,16 @@ enqueue(SfoptOrderedScan *ordered, Candidate candidate)
 		pairingheap_add(ordered->queue, memcpy(palloc(sizeof(Candidate)), &candidate, sizeof(Candidate)));
 }
 
-/* Queues the entries of a page.  Returns its link. */
-static BlockNumber
-expand(SfoptOrderedScan *ordered, BlockNumber block, int level, uint64 zone, SfoptVerdict whole)
+/* Queues the entries of a page. */
+static void
+expand(SfoptOrderedScan *ordered, const char *page, int level, uint64 zone, SfoptVerdict whole)
 {
 	const SfoptZoneMap *map = ordered->predicate->map;
-	PGAlignedBlock page;
 
 	CHECK_FOR_INTERRUPTS();
-	sfopt_tree_copy(map, block, level, zone, &page);
 	for (uint32 slot = 0; slot < map->fanout && zone < ordered->nzones; slot++, zone += map->spans[level])
 	{
-		const SfoptZone *entry = sfopt_page_entry(map, page.data, slot);
+		const SfoptZone *entry = sfopt_page_entry(map, page, slot);
 		SfoptVerdict verdict = whole == SFOPT_EVERY_ROW ? whole : sfopt_predicate_judge(ordered->predicate, entry, zone);
 
 		if (verdict != SFOPT_NO_ROW)
@@ -134,7 +132,6 @@ expand(SfoptOrderedScan *ordered, BlockNumber block, int level, uint64 zone, Sfo
 								 .verdict = verdict,
 							 });
 	}
-	return sfopt_page_header(page.data)->link;
 }
 
 /* The scan's one output must be the key. */
@@ -145,7 +142,7 @@ sfopt_ordered_begin(SfoptPredicate *predicate, const SfoptZoneOrder *order, Sfop
 	SfoptOrderedScan *ordered = palloc(sizeof(SfoptOrderedScan));
 	TypeCacheEntry *type = lookup_type_cache(exprType((Node *) order->key), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 	TupleDesc columns = CreateTemplateTupleDesc(2);
-	BlockNumber top = sfopt_may_skip_zones() ? SFOPT_FIRST_TOP_BLOCK : SFOPT_NO_BLOCK;
+	SfoptPageCopy top;
 	uint64 zone = 0;
 
 	TupleDescInitEntry(columns, 1, NULL, type->type_id, -1, 0);
@@ -171,8 +168,9 @@ sfopt_ordered_begin(SfoptPredicate *predicate, const SfoptZoneOrder *order, Sfop
 	fates[SFOPT_ZONES_TOTAL] += ordered->nzones;
 	fates[SFOPT_ZONES_PRUNED] += ordered->nzones;
 
-	for (; top != SFOPT_NO_BLOCK && zone < ordered->nzones; zone += predicate->map->spans[SFOPT_ZONE_LEVELS])
-		top = expand(ordered, top, SFOPT_TOP_LEVEL, zone, SFOPT_SOME_ROWS);
+	top.number = SFOPT_NO_COPY;
+	for (; zone < ordered->nzones && sfopt_may_skip_zones() && sfopt_tree_reach_top(predicate->map, zone, &top); zone += predicate->map->spans[SFOPT_ZONE_LEVELS])
+		expand(ordered, top.page.data, SFOPT_TOP_LEVEL, zone, SFOPT_SOME_ROWS);
 	enqueue(ordered, (Candidate){.best.beyond = -1, .worst.beyond = 1, .first = zone, .end = ordered->nzones, .verdict = SFOPT_SOME_ROWS});
 	MemoryContextSwitchTo(caller);
 	return ordered;
@@ -199,7 +197,10 @@ take_zones(SfoptOrderedScan *ordered, Position *frontier)
 		pairingheap_remove_first(ordered->queue);
 		if (candidate->child != SFOPT_NO_BLOCK)
 		{
-			expand(ordered, candidate->child, candidate->level - 1, candidate->first, candidate->verdict);
+			SfoptPageCopy child;
+
+			sfopt_tree_copy(ordered->predicate->map, candidate->child, candidate->level - 1, candidate->first, &child);
+			expand(ordered, child.page.data, candidate->level - 1, candidate->first, candidate->verdict);
 			continue;
 		}
 		taken = lappend(taken, candidate);

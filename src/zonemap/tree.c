@@ -17,14 +17,31 @@ lock_level(const SfoptZoneMap *map, BlockNumber block, int level, uint64 zone, i
 	return sfopt_lock_page(map->index, block, level, sfopt_tree_page(map, level, zone), mode);
 }
 
-/* For readers, who then need no lock while they call the functions of a query. */
 void
-sfopt_tree_copy(const SfoptZoneMap *map, BlockNumber block, int level, uint64 zone, PGAlignedBlock *copy)
+sfopt_tree_copy(const SfoptZoneMap *map, BlockNumber block, int level, uint64 zone, SfoptPageCopy *copy)
 {
 	Buffer buffer = lock_level(map, block, level, zone, BUFFER_LOCK_SHARE);
 
-	memcpy(copy, BufferGetPage(buffer), BLCKSZ);
+	memcpy(&copy->page, BufferGetPage(buffer), BLCKSZ);
 	UnlockReleaseBuffer(buffer);
+	copy->number = sfopt_tree_page(map, level, zone);
+}
+
+/* Moves a copy on to the top page over a zone.  Returns false if there is none, and so all zones from there on are open. */
+bool
+sfopt_tree_reach_top(const SfoptZoneMap *map, uint64 zone, SfoptPageCopy *copy)
+{
+	if (copy->number == SFOPT_NO_COPY)
+		sfopt_tree_copy(map, SFOPT_FIRST_TOP_BLOCK, SFOPT_TOP_LEVEL, 0, copy);
+	while (copy->number < sfopt_tree_page(map, SFOPT_TOP_LEVEL, zone))
+	{
+		BlockNumber next = sfopt_page_header(copy->page.data)->link;
+
+		if (next == SFOPT_NO_BLOCK)
+			return false;
+		sfopt_tree_copy(map, next, SFOPT_TOP_LEVEL, (copy->number + 1) * map->spans[SFOPT_ZONE_LEVELS], copy);
+	}
+	return true;
 }
 
 static void

@@ -19,11 +19,10 @@
 
 typedef struct Level
 {
-	uint32 page;  /* the number of the copy */
 	uint32 entry; /* the last that was judged, counted across pages */
 	SfoptVerdict verdict;
 	bool all_visible[MAX_FANOUT]; /* the pages under each entry, just before the copy was made */
-	PGAlignedBlock copy;
+	SfoptPageCopy copy;
 } Level;
 
 struct SfoptZoneWalk
@@ -58,10 +57,14 @@ sfopt_walk_begin(SfoptPredicate *predicate, Relation heap, SfoptInquiry *inquiry
 	walk->inquiry = inquiry;
 	walk->fates = fates;
 	for (int level = 0; level < SFOPT_ZONE_LEVELS; level++)
-		walk->levels[level].page = walk->levels[level].entry = NO_ENTRY;
+	{
+		walk->levels[level].entry = NO_ENTRY;
+		walk->levels[level].copy.number = SFOPT_NO_COPY;
+	}
 	return walk;
 }
 
+/* For the levels below the top, whose entries can be exact. */
 static void
 load_page(SfoptZoneWalk *walk, int level, BlockNumber block, uint64 zone)
 {
@@ -69,41 +72,23 @@ load_page(SfoptZoneWalk *walk, int level, BlockNumber block, uint64 zone)
 	uint64 first = zone - zone % map->spans[level + 1];
 
 	/* VACUUM withdraws a summary before it marks a page again, so this has to come first. */
-	for (uint32 slot = 0; slot < map->fanout && walk->inquiry != NULL && level < SFOPT_TOP_LEVEL; slot++, first += map->spans[level])
+	for (uint32 slot = 0; slot < map->fanout && walk->inquiry != NULL; slot++, first += map->spans[level])
 		walk->levels[level].all_visible[slot] =
 			sfopt_pages_are_all_visible(walk->heap, sfopt_zone_start(map, first, walk->nblocks),
 										sfopt_zone_start(map, first + map->spans[level], walk->nblocks), &walk->visibility_page);
 	sfopt_tree_copy(map, block, level, zone, &walk->levels[level].copy);
-	walk->levels[level].page = sfopt_tree_page(map, level, zone);
 }
 
 /* Adds the totals of an entry whose rows all pass, if they are to be had and hold. */
 static bool
 answer(SfoptZoneWalk *walk, int level, uint32 slot, uint32 zones)
 {
-	const SfoptZone *entry = sfopt_page_slot(walk->map, walk->levels[level].copy.data, slot);
+	const SfoptZone *entry = sfopt_page_slot(walk->map, walk->levels[level].copy.page.data, slot);
 
 	if (walk->inquiry == NULL || !walk->levels[level].all_visible[slot] || !sfopt_inquiry_fits(walk->inquiry, entry))
 		return false;
 	sfopt_inquiry_add(walk->inquiry, entry);
 	walk->fates[SFOPT_ZONES_ANSWERED] += zones;
-	return true;
-}
-
-/* Returns false if there is no top page over the zone. */
-static bool
-reach_top_page(SfoptZoneWalk *walk, uint32 zone)
-{
-	Level *top = &walk->levels[SFOPT_TOP_LEVEL];
-
-	if (top->page == NO_ENTRY)
-		load_page(walk, SFOPT_TOP_LEVEL, SFOPT_FIRST_TOP_BLOCK, 0);
-	while (top->page < sfopt_tree_page(walk->map, SFOPT_TOP_LEVEL, zone))
-	{
-		if (sfopt_page_header(top->copy.data)->link == SFOPT_NO_BLOCK)
-			return false;
-		load_page(walk, SFOPT_TOP_LEVEL, sfopt_page_header(top->copy.data)->link, (top->page + 1) * walk->map->spans[SFOPT_ZONE_LEVELS]);
-	}
 	return true;
 }
 
@@ -113,7 +98,7 @@ descend(SfoptZoneWalk *walk, uint32 zone, BlockNumber *leaf, uint64 *end)
 {
 	const SfoptZoneMap *map = walk->map;
 	SfoptVerdict verdict = SFOPT_SOME_ROWS;
-	bool has_page = sfopt_may_skip_zones() && reach_top_page(walk, zone);
+	bool has_page = sfopt_may_skip_zones() && sfopt_tree_reach_top(map, zone, &walk->levels[SFOPT_TOP_LEVEL].copy);
 
 	*leaf = SFOPT_NO_BLOCK;
 	*end = (zone / map->spans[1] + 1) * map->spans[1];
@@ -122,9 +107,9 @@ descend(SfoptZoneWalk *walk, uint32 zone, BlockNumber *leaf, uint64 *end)
 		Level *level = &walk->levels[number];
 		const SfoptZone *entry;
 
-		if (level->page != sfopt_tree_page(map, number, zone))
+		if (level->copy.number != sfopt_tree_page(map, number, zone))
 			load_page(walk, number, *leaf, zone);
-		entry = sfopt_page_entry(map, level->copy.data, sfopt_tree_slot(map, number, zone));
+		entry = sfopt_page_entry(map, level->copy.page.data, sfopt_tree_slot(map, number, zone));
 		if (level->entry != zone / map->spans[number])
 			level->verdict = verdict == SFOPT_EVERY_ROW ? verdict : sfopt_predicate_judge(walk->predicate, entry, zone);
 		level->entry = zone / map->spans[number];
@@ -144,7 +129,7 @@ judge_leaf(SfoptZoneWalk *walk, BlockNumber leaf, SfoptVerdict whole)
 	load_page(walk, 0, leaf, walk->first);
 	for (uint32 i = 0; i < walk->end - walk->first; i++)
 	{
-		const SfoptZone *entry = sfopt_page_entry(walk->map, walk->levels[0].copy.data, i);
+		const SfoptZone *entry = sfopt_page_entry(walk->map, walk->levels[0].copy.page.data, i);
 		SfoptVerdict verdict = whole == SFOPT_EVERY_ROW ? whole : sfopt_predicate_judge(walk->predicate, entry, walk->first + i);
 
 		walk->fates[SFOPT_ZONES_PRUNED] += verdict == SFOPT_NO_ROW;
