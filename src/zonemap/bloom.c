@@ -6,6 +6,8 @@
  * that leaf's exclusive lock.  A filter keeps its place and size and always has
  * the rows that it had before, unless they are gone, so a reader may use a
  * place after unlocking the leaf.
+ *
+ * A key clears its bits.  So a sector that has turned to zeros admits every key.
  */
 #include "postgres.h"
 
@@ -35,7 +37,7 @@ add_hashes(Page page, SfoptFilterPlace place, const uint64 *hashes, int count)
 
 #pragma GCC unroll 8
 		for (int word = 0; word < SFOPT_BLOOM_WORDS; word++)
-			block[word] |= word_bit(hash, word);
+			block[word] &= ~word_bit(hash, word);
 	}
 }
 
@@ -62,7 +64,7 @@ sfopt_bloom_test(const SfoptZoneMap *map, uint32 zone, SfoptFilterPlace place, c
 
 		missing = 0;
 		for (int word = 0; word < SFOPT_BLOOM_WORDS; word++)
-			missing |= word_bit(hashes[i], word) & ~block[word];
+			missing |= word_bit(hashes[i], word) & block[word];
 	}
 	UnlockReleaseBuffer(buffer);
 	return missing == 0;
@@ -128,7 +130,7 @@ sfopt_bloom_write(const SfoptZoneMap *map, Buffer leaf, SfoptFilterPlace *place,
 								 BUFFER_LOCK_EXCLUSIVE);
 		page = GenericXLogRegisterBuffer(record, buffer, 0);
 	}
-	memset(page + place->offset, 0, place->nblocks * SFOPT_BLOOM_BLOCK_SIZE);
+	memset(page + place->offset, 0xFF, place->nblocks * SFOPT_BLOOM_BLOCK_SIZE);
 	add_hashes(page, *place, hashes, count);
 	GenericXLogFinish(record);
 	UnlockReleaseBuffer(buffer);

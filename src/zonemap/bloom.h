@@ -7,7 +7,7 @@
 
 #include "zonemap/page.h"
 
-/* A key sets one bit in each of the eight words of one block, so a test reads one cache line. */
+/* A key has one bit in each of the eight words of one block, so a test reads one cache line. */
 #define SFOPT_BLOOM_WORDS 8
 #define SFOPT_BLOOM_BLOCK_SIZE (SFOPT_BLOOM_WORDS * sizeof(uint32))
 #define SFOPT_BLOOM_MAX_BLOCKS ((int) ((BLCKSZ - SFOPT_PAGE_DATA_OFFSET) / SFOPT_BLOOM_BLOCK_SIZE))

@@ -9,7 +9,7 @@
 
 #include "storage/bufpage.h"
 
-#define SFOPT_ZONEMAP_VERSION 1
+#define SFOPT_ZONEMAP_VERSION 2
 
 #define SFOPT_META_BLOCK 0
 #define SFOPT_FIRST_TOP_BLOCK 1

@@ -8,7 +8,7 @@ use PostgreSQL::Test::Utils;
 use SfoptTest qw(start_node);
 use Test::More;
 
-# The server's own checksums, where it has them, would find most of this first.
+# The server's own checksums would find most of this first.
 my $node = start_node('main', q{shared_preload_libraries = 'sfopt'}, 'sfopt.force = on',
 	'ignore_checksum_failure = on', 'client_min_messages = error');
 my $page_size = $node->safe_psql('postgres', 'SHOW block_size');
@@ -54,10 +54,10 @@ for my $kind (sort keys %blocks)
 # Only the check can notice these.
 my %stale;
 my %quiet = (
-	cleared_filter => overwrite($blocks{filter}, $data, "\0" x ($page_size - $data)),
+	filled_filter => overwrite($blocks{filter}, $data, "\xFF" x ($page_size - $data)),
 	stale_bounds => sub { $_ = $stale{stale_bounds} },
 	stale_totals => sub { $_ = $stale{stale_totals} });
-my %damage = (%loud, %quiet);
+my %damage = (%loud, %quiet, zeroed_filter => overwrite($blocks{filter}, $data, "\0" x ($page_size - $data)));
 
 $node->safe_psql('postgres', join ';', 'CREATE EXTENSION sfopt', (map { qq{
 	CREATE TABLE $_ AS SELECT (n * 2)::text AS a FROM generate_series(1000, 1400) n;
@@ -69,7 +69,9 @@ $_ = $node->data_dir . "/$_" for values %files;
 
 $stale{$_} = slurp_file($files{$_}) for qw(stale_bounds stale_totals);
 $node->safe_psql('postgres', q{INSERT INTO stale_bounds VALUES ('9'); DELETE FROM stale_totals WHERE a = '2100'; VACUUM (INDEX_CLEANUP on) stale_totals});
+my $has_checksums = $node->safe_psql('postgres', 'SHOW data_checksums') eq 'on';
 $node->stop;
+system_or_bail('pg_checksums', '--enable', '--no-sync', $node->data_dir) if !$has_checksums;
 for my $name (keys %damage)
 {
 	local $_ = slurp_file($files{$name});
@@ -89,7 +91,11 @@ sub cures_named
 	return scalar(() = $errors =~ /^HINT: .*REINDEX/mg);
 }
 
-for my $name (sort keys %damage)
+is($node->safe_psql('postgres', q{SELECT a FROM zeroed_filter WHERE a = '2010'}), 2010, 'a filter that is all zeros loses no row');
+like(($node->psql('postgres', q{SET ignore_checksum_failure = off; SELECT a FROM filled_filter WHERE a = '2010'}))[2],
+	qr/invalid page in block $blocks{filter}\b.*REINDEX/s, q{the server's checksums cover filters});
+
+for my $name (sort(keys %loud), sort keys %quiet)
 {
 	my $check = "SELECT sfopt.check_zonemap('${name}_map');";
 	my $query = "SELECT a FROM $name WHERE a = '2010';";
