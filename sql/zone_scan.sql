@@ -55,7 +55,15 @@ SELECT generic('SELECT id FROM t WHERE id < 50 AND (plain < 9 OR id < 100 / $1)'
 SELECT generic('SELECT id FROM t WHERE id < 11 AND (id < 5 OR id < 100 / $1) LIMIT 4', '0');
 SELECT generic('SELECT id FROM t WHERE plain = 9 AND day < $1::text::date', $$'soon'$$);
 SELECT generic($$SELECT id FROM t WHERE plain = 9 AND ts AT TIME ZONE $1::text < '2030-01-02'$$, $$'Nowhere/Land'$$);
+-- These hold more than memory when they fail: a query of their own, a row type, a catalog entry.
+CREATE FUNCTION share(n int) RETURNS int LANGUAGE plpgsql STABLE PARALLEL SAFE AS 'BEGIN RETURN (SELECT 100 / n FROM dim LIMIT 1); END';
+SELECT generic('SELECT id FROM t WHERE plain = 9 AND id < share($1)', '0', '10');
+SELECT generic('SELECT id FROM t WHERE id < share($1)', '0', '10');
+SELECT generic('SELECT id FROM t WHERE plain = 9 AND id < ($1::text::pg_am).oid::int', $$'(x,,,)'$$);
 RESET plan_cache_mode;
+SELECT prune($$SELECT id FROM t WHERE plain = 9 AND ts AT TIME ZONE (current_user || 1 / (length(current_user) * 0)) < '2030-01-02'$$);
+SELECT prune('SELECT (SELECT count(*) FROM t WHERE id < share(g)) FROM generate_series(1, 3) g', '{forced, jit, parallel}', show => true);
+SELECT prune('SELECT count(*) FROM generate_series(0, 1) g, LATERAL (SELECT FROM t WHERE plain > g + 9 AND id < 100 / g OFFSET 0) s', '{parallel}');
 SELECT prune('SELECT (SELECT count(*) FROM t WHERE plain > g + 9 AND id < 100 / g) FROM generate_series(0, 1) g');
 SELECT prune('SELECT id FROM t WHERE id > 9999 AND big < (SELECT id FROM dim)');
 

@@ -43,3 +43,12 @@ sfopt_attempt(void (*function)(void *), void *arg, SfoptEnding ending)
 		ReThrowError(error);
 	return error;
 }
+
+/* Is it about the moment, as a deadlock or a full disk is, and not about what was tried? */
+bool
+sfopt_is_circumstance(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE || category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_INSUFFICIENT_RESOURCES;
+}

@@ -13,5 +13,6 @@ typedef enum SfoptEnding
 } SfoptEnding;
 
 extern ErrorData *sfopt_attempt(void (*function)(void *), void *arg, SfoptEnding ending);
+extern bool sfopt_is_circumstance(const ErrorData *error);
 
 #endif

@@ -298,9 +298,7 @@ find_culprit(Refresh *refresh, const SfoptStep *step, const ErrorData *fault)
 static void
 note_failure(Refresh *refresh, ErrorData *error)
 {
-	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-	bool is_circumstance = category == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE || category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_INSUFFICIENT_RESOURCES;
-	const SfoptStep *culprit = is_circumstance ? NULL : find_culprit(refresh, refresh->step, error);
+	const SfoptStep *culprit = sfopt_is_circumstance(error) ? NULL : find_culprit(refresh, refresh->step, error);
 
 	if (culprit != NULL)
 		error->message = psprintf("in virtual step \"%s\": %s", get_rel_name(culprit->target), error->message);

@@ -32,6 +32,15 @@ typedef enum SfoptTermKind
 	SFOPT_TERM_STARTS_WITH,
 } SfoptTermKind;
 
+/* What keeps an error in computing a term's operands from ending the query. */
+typedef enum SfoptGuard
+{
+	SFOPT_GUARD_UNDECIDED,
+	SFOPT_GUARD_NONE,
+	SFOPT_GUARD_CATCH,
+	SFOPT_GUARD_SUBTRANSACTION,
+} SfoptGuard;
+
 typedef struct SfoptTerm
 {
 	SfoptTermKind kind;
@@ -48,6 +57,7 @@ typedef struct SfoptTerm
 
 	/* Operands are computed on first need, as a condition before them may be their guard. */
 	struct SfoptRanges *ranges;
+	SfoptGuard needed_guard;
 } SfoptTerm;
 
 /* Where the values of operands come from.  Both return false if they are not to be had. */
@@ -56,7 +66,7 @@ struct SfoptOperands
 {
 	bool (*evaluate)(SfoptOperands *operands, Expr *expr, NullableDatum *result);
 	bool (*collect)(SfoptOperands *operands, const SfoptTerm *term, Datum **values, int *count);
-	const ParamExecData *params; /* NULL in the planner */
+	const EState *estate; /* NULL in the planner */
 };
 
 typedef struct SfoptPredicate
@@ -76,6 +86,9 @@ extern SfoptTerm *sfopt_term_compile(const SfoptPredicate *predicate, Expr *clau
 extern SfoptTerm *sfopt_term_unknown(void);
 extern bool sfopt_term_can_prune(const SfoptTerm *term);
 extern const SfoptTrack *sfopt_find_track(const SfoptPredicate *predicate, Expr *expr, Oid collation);
+
+/* guard.c */
+extern SfoptGuard sfopt_choose_guard(const SfoptOperands *operands, SfoptTerm *term);
 
 /* ranges.c */
 extern void sfopt_predicate_reset(SfoptPredicate *predicate);

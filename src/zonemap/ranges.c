@@ -5,14 +5,13 @@
 #include "postgres.h"
 
 #include "access/nbtree.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "subtransaction.h"
 #include "zonemap/bloom.h"
 #include "zonemap/monotone.h"
 #include "zonemap/ranges.h"
@@ -26,6 +25,15 @@ typedef struct ValueOrder
 	FmgrInfo compare;
 	Oid collation;
 } ValueOrder;
+
+typedef struct Resolution
+{
+	SfoptOperands *operands;
+	SfoptTerm *term;
+	SfoptRanges *ranges;
+	Datum *keys; /* of a join */
+	int nkeys;
+} Resolution;
 
 static void
 add_ordinals(SfoptRangeSet *set, int128 first, int128 end)
@@ -193,8 +201,12 @@ evaluate(SfoptOperands *operands, Expr *expr, SfoptRanges *ranges, NullableDatum
 }
 
 static void
-resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges, Datum *keys, int nkeys)
+resolve(void *arg)
 {
+	const Resolution *resolution = arg;
+	SfoptOperands *operands = resolution->operands;
+	const SfoptTerm *term = resolution->term;
+	SfoptRanges *ranges = resolution->ranges;
 	NullableDatum operand;
 	ListCell *cell;
 
@@ -213,7 +225,7 @@ resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges, Dat
 	}
 
 	if (term->kind == SFOPT_TERM_JOIN_KEYS)
-		accept(term, ranges, keys, nkeys);
+		accept(term, ranges, resolution->keys, resolution->nkeys);
 	else if (!evaluate(operands, term->operand, ranges, &operand))
 		return;
 	else if (term->kind == SFOPT_TERM_CONSTANT)
@@ -226,50 +238,16 @@ resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges, Dat
 		accept_pattern(term, ranges, DatumGetTextPP(operand.value));
 }
 
+/* Returns whether it succeeded.  Only for terms whose errors leave nothing to clean up, but it works in a parallel query too. */
 static bool
-is_foreign(Oid object, void *context)
-{
-	return object >= FirstGenbkiObjectId;
-}
-
-/* Could computing it run a query or someone else's code?  Of the server's own functions, those for XML can. */
-static bool
-may_hold_resources(Node *node, SfoptOperands *operands)
-{
-	const Param *param = (Param *) node;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param) && param->paramkind == PARAM_EXEC && operands->params != NULL && operands->params[param->paramid].execPlan != NULL)
-		return true;
-	if (IsA(node, Var)) /* the track, which is never computed here */
-		return false;
-	if (!IsA(node, List) && !IsA(node, CaseWhen) && (is_foreign(exprType(node), NULL) || exprType(node) == XMLOID))
-		return true;
-	return check_functions_in_node(node, is_foreign, NULL) || expression_tree_walker(node, may_hold_resources, operands);
-}
-
-/* Does an error in resolving it leave nothing but memory behind? */
-static bool
-can_recover(SfoptOperands *operands, const SfoptTerm *term)
-{
-	ListCell *cell;
-
-	foreach(cell, term->wrappers)
-		if (may_hold_resources((Node *) ((SfoptWrapper *) lfirst(cell))->args, operands))
-			return false;
-	return !may_hold_resources((Node *) term->operand, operands);
-}
-
-/* Perhaps no row gets as far as a bad operand, as in "y = 5 AND x > 100 / $1".  If one does, its qual raises the error. */
-static void
-try_to_resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *ranges, Datum *keys, int nkeys)
+try_arithmetic(Resolution *resolution)
 {
 	MemoryContext memory = CurrentMemoryContext;
+	volatile bool succeeded = true;
 
 	PG_TRY();
 	{
-		resolve(operands, term, ranges, keys, nkeys);
+		resolve(resolution);
 	}
 	PG_CATCH();
 	{
@@ -277,27 +255,47 @@ try_to_resolve(SfoptOperands *operands, const SfoptTerm *term, SfoptRanges *rang
 			PG_RE_THROW();
 		MemoryContextSwitchTo(memory);
 		FlushErrorState();
-		*ranges = (SfoptRanges){.unknown = true};
+		succeeded = false;
 	}
 	PG_END_TRY();
+	return succeeded;
+}
+
+/* Perhaps no row gets as far as a bad operand, as in "y = 5 AND x > 100 / $1".  If one does, its qual raises the error. */
+static bool
+try_to_resolve(Resolution *resolution)
+{
+	ErrorData *error = NULL;
+
+	switch (sfopt_choose_guard(resolution->operands, resolution->term))
+	{
+		case SFOPT_GUARD_CATCH:
+			return try_arithmetic(resolution);
+		case SFOPT_GUARD_SUBTRANSACTION:
+			error = sfopt_attempt(resolve, resolution, SFOPT_KEEP);
+			break;
+		default:
+			resolve(resolution);
+			break;
+	}
+	if (error != NULL && sfopt_is_circumstance(error))
+		ReThrowError(error);
+	return error == NULL;
 }
 
 SfoptRanges *
 sfopt_resolve_term(SfoptPredicate *predicate, SfoptTerm *term)
 {
 	MemoryContext caller = MemoryContextSwitchTo(predicate->memory);
-	SfoptRanges *ranges = palloc0(sizeof(SfoptRanges));
 	SfoptOperands *operands = predicate->operands;
-	Datum *keys = NULL;
-	int nkeys = 0;
+	Resolution resolution = {operands, term, palloc0(sizeof(SfoptRanges))};
 
-	if (term->kind == SFOPT_TERM_JOIN_KEYS && !operands->collect(operands, term, &keys, &nkeys))
-		ranges->unknown = true;
-	else
-		(can_recover(operands, term) ? try_to_resolve : resolve)(operands, term, ranges, keys, nkeys);
+	if ((term->kind == SFOPT_TERM_JOIN_KEYS && !operands->collect(operands, term, &resolution.keys, &resolution.nkeys)) ||
+		!try_to_resolve(&resolution))
+		*resolution.ranges = (SfoptRanges){.unknown = true};
 	predicate->resolved = lappend(predicate->resolved, term);
 	MemoryContextSwitchTo(caller);
-	return term->ranges = ranges;
+	return term->ranges = resolution.ranges;
 }
 
 /* Forgets the operands' values. */

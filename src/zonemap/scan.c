@@ -85,7 +85,8 @@ evaluate_operand(SfoptOperands *operands, Expr *expr, NullableDatum *result)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(query_memory(scan));
 
-		state = ExecInitExpr(expr, &scan->heap.css.ss.ps);
+		/* Without a parent there is no JIT, whose context would belong to the guard's subtransaction. */
+		state = ExecInitExprWithParams(expr, operands->estate->es_param_list_info);
 		scan->operand_states = lappend(scan->operand_states, state);
 		MemoryContextSwitchTo(caller);
 	}
@@ -145,7 +146,7 @@ get_predicate(ZoneScan *scan)
 	if (predicate != NULL)
 		return predicate;
 	caller = MemoryContextSwitchTo(query_memory(scan));
-	scan->operands = (SfoptOperands){evaluate_operand, collect_keys, scan->heap.css.ss.ps.state->es_param_exec_vals};
+	scan->operands = (SfoptOperands){evaluate_operand, collect_keys, scan->heap.css.ss.ps.state};
 	predicate = sfopt_predicate_create(sfopt_zonemap_open(scan->index), plan->scan.scanrelid, &scan->operands);
 	foreach(cell, plan->scan.plan.qual)
 		predicate->terms = lappend(predicate->terms, list_member_int(scan_private(scan, SFOPT_ZONE_BARRED), foreach_current_index(cell)) ?
