@@ -391,7 +391,7 @@ SFOPT_FUNCTION(sfopt_recluster)
 static void
 recluster_in_background(Oid table)
 {
-	if (!XactReadOnly && get_rel_relkind(table) == RELKIND_RELATION && !sfopt_is_delegated_table(table))
+	if (get_rel_relkind(table) == RELKIND_RELATION && !sfopt_is_delegated_table(table))
 		recluster_table(&(Job){.table = table, .automatic = true, .budget = (uint64) budget_megabytes * 1024 * 1024});
 }
 

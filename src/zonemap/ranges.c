@@ -288,7 +288,7 @@ sfopt_resolve_term(SfoptPredicate *predicate, SfoptTerm *term)
 {
 	MemoryContext caller = MemoryContextSwitchTo(predicate->memory);
 	SfoptOperands *operands = predicate->operands;
-	Resolution resolution = {operands, term, palloc0(sizeof(SfoptRanges))};
+	Resolution resolution = {operands, term, .ranges = palloc0(sizeof(SfoptRanges))};
 
 	if ((term->kind == SFOPT_TERM_JOIN_KEYS && !operands->collect(operands, term, &resolution.keys, &resolution.nkeys)) ||
 		!try_to_resolve(&resolution))
