@@ -12,8 +12,9 @@
 
 #include "access.h"
 #include "advice/advice.h"
+#include "compat.h"
+#include "execute.h"
 #include "history/history.h"
-#include "materialize/sql.h"
 #include "statement.h"
 #include "subtransaction.h"
 
@@ -42,8 +43,7 @@ read_history(void *arg)
 	SfoptRows rows;
 
 	sfopt_set_for_now("search_path", "pg_catalog, pg_temp");
-	rows = sfopt_execute(NULL,
-						 "SELECT count(*)::float8, sum(total_elapsed_time) / 1000, avg(bytes_scanned::float8), avg(rows_produced::float8) "
+	rows = sfopt_execute("SELECT count(*)::float8, sum(total_elapsed_time) / 1000, avg(bytes_scanned::float8), avg(rows_produced::float8) "
 						 "FROM sfopt.query_history WHERE query_hash = $1 AND database_name = current_database() "
 						 "AND execution_status = 'success' AND NOT result_from_cache HAVING count(*) > 0",
 						 list_make1(sfopt_argument(INT8OID, UInt64GetDatum(sfopt_history_hash(runs->sql)), false)));

@@ -16,7 +16,7 @@
 #include "advice/advice.h"
 #include "batch/expr.h"
 #include "dedup/dedup.h"
-#include "materialize/sql.h"
+#include "execute.h"
 
 /* Fewer rows are not worth a change. */
 #define MANY_ROWS 10000

@@ -19,7 +19,7 @@
 #include "advice/advice.h"
 #include "advice/pruning.h"
 #include "cluster/key.h"
-#include "materialize/sql.h"
+#include "execute.h"
 #include "zonemap/zonemap.h"
 
 /* A smaller table has too few zones. */

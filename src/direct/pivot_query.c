@@ -20,6 +20,7 @@
 
 #include "access.h"
 #include "compat.h"
+#include "execute.h"
 #include "version.h"
 
 typedef enum Argument
@@ -216,7 +217,7 @@ SFOPT_FUNCTION(sfopt_pivot_query)
 	ListCell *cell;
 
 	check_arguments(fcinfo);
-	source = quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relation)), get_rel_name(relation));
+	source = sfopt_relation_name(relation);
 	pivot_on = find_column(relation, TextDatumGetCString(PG_GETARG_DATUM(ARG_PIVOT_ON)));
 	call = aggregate_call(relation, TextDatumGetCString(PG_GETARG_DATUM(ARG_AGGREGATE)),
 						  PG_ARGISNULL(ARG_VALUE) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(ARG_VALUE)));

@@ -143,7 +143,7 @@ check_lookback(const Request *request, const char *column, const char *lookback)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION), errmsg("cannot look back by column \"%s\", whose type has no ordering", column));
 	if (lookback[strspn(lookback, "0123456789")] == '\0' ? pg_strtoint32(lookback) < 1 :
 														   (type != DATEOID && type != TIMESTAMPOID && type != TIMESTAMPTZOID) ||
-															   !DatumGetBool(sfopt_field(sfopt_execute(NULL, "SELECT $1::interval > '0'", list_make1(sfopt_text_argument(lookback))), 0, 1, NULL)))
+															   !DatumGetBool(sfopt_field(sfopt_execute("SELECT $1::interval > '0'", list_make1(sfopt_text_argument(lookback))), 0, 1, NULL)))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("lookback must be a positive number of values, or a positive interval for a date or timestamp column"));
 	return number;

@@ -147,7 +147,7 @@ static const char *
 check_member(Oid member, const SfoptSourceTable *source)
 {
 	char kind = get_rel_relkind(member);
-	SfoptRows parents = has_superclass(member) ? sfopt_execute(NULL, "SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = $1", list_make1(sfopt_oid_argument(member))) : (SfoptRows){0};
+	SfoptRows parents = has_superclass(member) ? sfopt_execute("SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = $1", list_make1(sfopt_oid_argument(member))) : (SfoptRows){0};
 
 	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) || IsCatalogRelationOid(member))
 		return psprintf("changes of \"%s\", which is not an ordinary table, cannot be followed", get_rel_name(member));

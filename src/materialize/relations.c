@@ -32,7 +32,7 @@ static const char *const faithful_settings[][2] = {{"DateStyle", "ISO"}, {"Inter
 static void
 run(const char *sql)
 {
-	sfopt_execute(NULL, sql, NIL);
+	sfopt_execute(sql, NIL);
 }
 
 /* DDL acts on the catalogs as they are now, whatever the transaction's snapshot. */
@@ -40,7 +40,7 @@ static SfoptRows
 read_catalogs(const char *sql, List *arguments)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	SfoptRows rows = sfopt_execute(sfopt_workspace_create(snapshot), sql, arguments);
+	SfoptRows rows = sfopt_execute_under(snapshot, NIL, sql, arguments);
 
 	UnregisterSnapshot(snapshot);
 	return rows;
@@ -227,7 +227,7 @@ sfopt_pass_name(Oid from, Oid to)
 		Oid reader = DatumGetObjectId(sfopt_field(readers, row, 1, NULL));
 
 		LockRelationOid(reader, AccessExclusiveLock);
-		texts = lappend(texts, sfopt_text_field(sfopt_execute(NULL, "SELECT pg_get_viewdef($1)", list_make1(sfopt_oid_argument(reader))), 0, 1));
+		texts = lappend(texts, sfopt_text_field(sfopt_execute("SELECT pg_get_viewdef($1)", list_make1(sfopt_oid_argument(reader))), 0, 1));
 	}
 
 	copy_grants(from, to);

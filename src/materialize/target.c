@@ -127,7 +127,7 @@ static void
 replace(const SfoptTarget *target, Region region, const char *rows, bool keeps_old)
 {
 	const char *table = sfopt_relation_name(target->step->target);
-	SfoptRows counts = sfopt_execute(
+	SfoptRows counts = sfopt_workspace_execute(
 		target->workspace,
 		psprintf("WITH old AS (DELETE FROM ONLY %s WHERE %s RETURNING %s), deleted AS (SELECT count(*) FROM old), "
 				 "new AS (INSERT INTO %s (%s) SELECT * FROM (%s) AS rows WHERE (TABLE deleted) >= 0 RETURNING 1) "
@@ -151,10 +151,10 @@ recompute(const SfoptTarget *target, Region region)
 static void
 append(const SfoptTarget *target, EphemeralNamedRelation rows)
 {
-	target->outcome->inserted = (int64) sfopt_execute(target->workspace,
-													  psprintf("INSERT INTO %s (%s) SELECT * FROM %s", sfopt_relation_name(target->step->target),
-															   target->columns, rows->md.name),
-													  NIL)
+	target->outcome->inserted = (int64) sfopt_workspace_execute(target->workspace,
+																psprintf("INSERT INTO %s (%s) SELECT * FROM %s", sfopt_relation_name(target->step->target),
+																		 target->columns, rows->md.name),
+																NIL)
 									.count;
 }
 
@@ -192,7 +192,7 @@ find_region(const SfoptTarget *target, EphemeralNamedRelation rows, const Bitmap
 	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
 	{
 		const TypeCacheEntry *type = column_type(target, column);
-		SfoptRows found = sfopt_execute(
+		SfoptRows found = sfopt_workspace_execute(
 			target->workspace,
 			psprintf("SELECT coalesce(array_agg(%s) FILTER (WHERE c IS NOT NULL AND fits), '{}'), count(*) > count(c), bool_and(fits) "
 					 "FROM (SELECT c, sum(%d + %s) OVER (ROWS UNBOUNDED PRECEDING) <= %d FROM (SELECT c%d FROM %s GROUP BY 1) AS keys (c)) AS sized (c, fits)",
@@ -293,7 +293,7 @@ sfopt_look_back(const SfoptTarget *target)
 	else
 		sql = psprintf("SELECT (latest - $1::interval)::%s FROM (SELECT max(%s) FROM ONLY %s WHERE %s <= now()) AS past (latest) WHERE latest IS NOT NULL",
 					   format_type_be(type->type_id), column, table, column);
-	first = sfopt_execute(target->workspace, sql, list_make1(sfopt_text_argument(step->lookback)));
+	first = sfopt_workspace_execute(target->workspace, sql, list_make1(sfopt_text_argument(step->lookback)));
 	if (first.count == 0)
 		return false;
 	restrict_region(&region, step->partition_column,
