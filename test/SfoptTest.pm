@@ -5,10 +5,12 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter 'import';
+use File::Spec;
 use IO::Socket::UNIX;
 use PostgreSQL::Test::Cluster;
 
-our @EXPORT_OK = qw(start_node converse crash_process nodes_of zone_states $LOG_TABLE $LATEST $PIVOT $WORKERS);
+our @EXPORT_OK = qw(start_node converse crash_process nodes_of zone_states configure await run_into_lock send_command outcome
+  $LOG_TABLE $LATEST $PIVOT $WORKERS $WORKERS_OF_TASKS $WORKER_WAITS);
 
 our $LOG_TABLE = q{
 	CREATE TABLE log AS SELECT n AS id, n % 5000 AS k, n % 7 AS code FROM generate_series(1, 20000) n;
@@ -20,6 +22,9 @@ our $PIVOT = 'SELECT k, ' . join(', ', map { "sum(id) FILTER (WHERE code = $_) A
 our $WORKERS = q{
 	SET max_parallel_workers_per_gather = 2; SET min_parallel_table_scan_size = 0;
 	SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;};
+
+our $WORKERS_OF_TASKS = q{SELECT pid FROM pg_stat_activity WHERE backend_type IN ('sfopt recluster', 'sfopt refresh')};
+our $WORKER_WAITS = "SELECT FROM pg_locks WHERE NOT granted AND pid IN ($WORKERS_OF_TASKS)";
 
 # Starts a new server with these lines in its configuration.
 sub start_node
@@ -91,6 +96,50 @@ sub zone_states
 
 	return $node->safe_psql('postgres',
 		"SELECT string_agg(DISTINCT state, ' ' ORDER BY state) FROM sfopt.check_zonemap('$index'), sfopt.zones('$index')");
+}
+
+# Polls until a query returns true.
+sub await
+{
+	my ($node, $query) = @_;
+
+	return $node->poll_query_until('postgres', $query) || die "timed out waiting for: $query";
+}
+
+# Changes a setting.  Processes that start afterwards have it.
+sub configure
+{
+	my ($node, $name, $value) = @_;
+	my $loaded = $node->safe_psql('postgres', "ALTER SYSTEM SET $name = '$value'; SELECT pg_conf_load_time() FROM pg_reload_conf()");
+
+	return await($node, "SELECT pg_conf_load_time() > '$loaded'");
+}
+
+# Turns a background task on, until one of its workers has given way, or one of any task waits for a lock.
+sub run_into_lock
+{
+	my ($node, $task) = @_;
+	my $log = sprintf q{pg_read_file('%s', %d, 1000000)}, File::Spec->rel2abs($node->logfile), -s $node->logfile;
+
+	configure($node, "sfopt.${task}_interval", 10);
+	return await($node, "SELECT $log ~ 'sfopt $task gave\\sway' OR EXISTS ($WORKER_WAITS)");
+}
+
+# Starts a command in a background psql.
+sub send_command
+{
+	my ($session, $command) = @_;
+
+	return $session->query_until(qr/sent/, "\\echo sent\n$command;\n");
+}
+
+# The SQLSTATE of a command, or else of the one that was sent.
+sub outcome
+{
+	my ($session, $command) = @_;
+
+	send_command($session, $command) if defined $command;
+	return $session->query_until(qr/state \w{5}\n/, "\\echo state :SQLSTATE\n") =~ s/.*state (\w{5})\n/$1/sr;
 }
 
 1;

@@ -36,6 +36,7 @@
 #include "cluster/key.h"
 #include "planner/delegation.h"
 #include "statement.h"
+#include "scheduler/locks.h"
 #include "version.h"
 #include "zonemap/zonemap.h"
 
@@ -66,6 +67,13 @@ sfopt_leaf_tables(Oid table, LOCKMODE lock)
 	return tables;
 }
 
+static Relation
+open_index(Oid index)
+{
+	sfopt_lock_relation(index, AccessShareLock);
+	return index_open(index, NoLock);
+}
+
 /* Looks also at the indexes that it is a partition of, since one that was attached lacks their options. */
 static const char *
 find_key_option(Relation index, bool *is_automatic)
@@ -75,7 +83,7 @@ find_key_option(Relation index, bool *is_automatic)
 
 	foreach(cell, option == NULL && index->rd_rel->relispartition ? get_partition_ancestors(RelationGetRelid(index)) : NIL)
 	{
-		Relation parent = index_open(lfirst_oid(cell), AccessShareLock);
+		Relation parent = open_index(lfirst_oid(cell));
 		bool parent_is_automatic = true;
 
 		option = option != NULL ? option : sfopt_zonemap_key(parent, &parent_is_automatic);
@@ -117,7 +125,7 @@ sfopt_stored_key(Relation table)
 
 	foreach(cell, RelationGetIndexList(table))
 	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		Relation index = open_index(lfirst_oid(cell));
 		const char *option = sfopt_zonemap_columns(index) != NIL ? find_key_option(index, &key->is_automatic) : NULL;
 
 		if (option != NULL)

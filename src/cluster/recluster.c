@@ -32,6 +32,7 @@
 #include "cluster/depth.h"
 #include "cluster/move.h"
 #include "planner/delegation.h"
+#include "scheduler/locks.h"
 #include "scheduler/scheduler.h"
 #include "subtransaction.h"
 #include "version.h"
@@ -84,9 +85,13 @@ set_for_step(const char *name, const char *value)
 static void
 wait_for_writers(void *table)
 {
+	int settings = NewGUCNestLevel();
+
 	sfopt_set_for_now("lock_timeout", LOCK_TIMEOUT);
+	InvalidateCatalogSnapshot();
 	LockRelationOid(*(Oid *) table, ExclusiveLock);
 	CHECK_FOR_INTERRUPTS();
+	AtEOXact_GUC(false, settings);
 }
 
 static bool
@@ -102,26 +107,43 @@ try_to_lock_out_writers(Oid table)
 	return false;
 }
 
-/* Waiting for the weaker lock first makes autovacuum yield, and holds up no writer.  Only the background gives up. */
+/*
+ * Waiting for the weaker lock first makes autovacuum yield, and holds up no writer.  It is not
+ * kept, as a writer that went on to DDL would deadlock with it.  Only the background gives up.
+ */
 static bool
 lock_out_writers(const Job *job)
 {
 	for (long pause = FIRST_PAUSE_MILLISECONDS; !job->automatic || pause < LONGEST_PAUSE_MILLISECONDS; pause = Min(2 * pause, LONGEST_PAUSE_MILLISECONDS))
 	{
-		LockRelationOid(job->table, ShareUpdateExclusiveLock);
+		sfopt_take_first_lock(job->table, ShareUpdateExclusiveLock);
+		UnlockRelationOid(job->table, ShareUpdateExclusiveLock);
 		if (try_to_lock_out_writers(job->table))
 			return true;
-		UnlockRelationOid(job->table, ShareUpdateExclusiveLock);
 		pause_for(pause);
 	}
 	return false;
+}
+
+/* NULL if it is gone.  DROP EXTENSION and others lock an index before its table, so the indexes come with it, unless theirs is NoLock. */
+static Relation
+open_table(Oid oid, LOCKMODE lock, LOCKMODE index_lock)
+{
+	Relation table;
+	ListCell *cell;
+
+	sfopt_take_first_lock(oid, lock);
+	table = try_table_open(oid, NoLock);
+	foreach(cell, table != NULL && index_lock != NoLock ? RelationGetIndexList(table) : NIL)
+		sfopt_lock_relation(lfirst_oid(cell), index_lock);
+	return table;
 }
 
 /* The table is NULL, and no step has begun, if it is gone. */
 static Step
 begin_step(const Job *job, LOCKMODE lock)
 {
-	Step step = {.table = try_table_open(job->table, lock)};
+	Step step = {.table = open_table(job->table, lock, lock == AccessShareLock ? NoLock : RowExclusiveLock)};
 
 	if (step.table == NULL)
 		return step;
@@ -181,8 +203,10 @@ bytes_per_zone(const SfoptSurvey *survey)
 
 	if (OidIsValid(oid))
 	{
-		Relation toast = table_open(oid, AccessShareLock);
+		Relation toast;
 
+		sfopt_lock_relation(oid, AccessShareLock);
+		toast = table_open(oid, NoLock);
 		blocks += blocks * RelationGetNumberOfBlocks(toast) / Max(survey->nblocks, 1);
 		table_close(toast, NoLock);
 	}
@@ -284,9 +308,9 @@ vacuum_table(const Job *job)
 	if (step.table == NULL)
 		return;
 	table_relation_vacuum(step.table, &parameters, strategy);
-	if (OidIsValid(step.table->rd_rel->reltoastrelid))
+	if (OidIsValid(step.table->rd_rel->reltoastrelid) && sfopt_try_lock_relation(step.table->rd_rel->reltoastrelid, ShareUpdateExclusiveLock))
 	{
-		Relation toast = table_open(step.table->rd_rel->reltoastrelid, ShareUpdateExclusiveLock);
+		Relation toast = table_open(step.table->rd_rel->reltoastrelid, NoLock);
 
 		table_relation_vacuum(toast, &parameters, strategy);
 		table_close(toast, NoLock);
@@ -389,10 +413,15 @@ SFOPT_FUNCTION(sfopt_recluster)
 }
 
 static void
-recluster_in_background(Oid table)
+recluster_in_background(Oid oid)
 {
-	if (get_rel_relkind(table) == RELKIND_RELATION && !sfopt_is_delegated_table(table))
-		recluster_table(&(Job){.table = table, .automatic = true, .budget = (uint64) budget_megabytes * 1024 * 1024});
+	Relation table = get_rel_relkind(oid) == RELKIND_RELATION ? open_table(oid, AccessShareLock, AccessShareLock) : NULL;
+
+	if (table == NULL)
+		return;
+	table_close(table, NoLock);
+	if (!sfopt_is_delegated_table(oid))
+		recluster_table(&(Job){.table = oid, .automatic = true, .budget = (uint64) budget_megabytes * 1024 * 1024});
 }
 
 void

@@ -31,6 +31,7 @@
 
 #include "materialize/capture.h"
 #include "materialize/log.h"
+#include "scheduler/locks.h"
 #include "planner/delegation.h"
 #include "version.h"
 
@@ -214,6 +215,7 @@ sfopt_install_capture(const SfoptStep *step, const SfoptDefinition *definition)
 	List *kept = NIL;
 	List *lacks = NIL;
 	List *changed = NIL;
+	List *busy = NIL;
 	SfoptCapture capture;
 	ListCell *source;
 	ListCell *cell;
@@ -244,16 +246,18 @@ sfopt_install_capture(const SfoptStep *step, const SfoptDefinition *definition)
 	/* In one order, as workers that refresh after a restore want the same tables. */
 	list_sort(changed, list_oid_cmp);
 	foreach(cell, changed)
-		LockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
+		if (!sfopt_try_lock_relation(lfirst_oid(cell), ShareRowExclusiveLock))
+			busy = lappend_oid(busy, lfirst_oid(cell));
 	for (uint64 row = 0; changed != NIL && row < before.count; row++)
-		if (!list_member_oid(kept, trigger_field(before, row, TRIGGER_OID)))
+		if (!list_member_oid(kept, trigger_field(before, row, TRIGGER_OID)) && !list_member_oid(busy, trigger_field(before, row, TRIGGER_TABLE)))
 			drop_trigger(trigger_field(before, row, TRIGGER_TABLE), trigger_field(before, row, TRIGGER_OID));
 	foreach(cell, lacks)
-		for (int i = 0; i < ((Lack *) lfirst(cell))->count; i++)
+		for (int i = 0; i < ((Lack *) lfirst(cell))->count && !list_member_oid(busy, ((Lack *) lfirst(cell))->table); i++)
 			create_trigger(step, ((Lack *) lfirst(cell))->table, events[i], ((Lack *) lfirst(cell))->arguments, definition->flat != NULL);
 
 	capture = describe_capture(step->definition);
 	capture.is_changed = changed != NIL;
+	capture.busy = busy != NIL ? linitial_oid(busy) : InvalidOid;
 	foreach(source, definition->sources)
 		foreach(cell, ((SfoptSourceTable *) lfirst(source))->members)
 			capture.is_partial |= is_being_written(lfirst_oid(cell));

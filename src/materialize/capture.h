@@ -13,6 +13,7 @@ typedef struct SfoptCapture
 	List *signatures; /* an OidList: for each, a hash that changes whenever writes may have gone unseen */
 	bool is_changed;  /* triggers have just been made or dropped */
 	bool is_partial;  /* the log and a snapshot taken now do not complement each other */
+	Oid busy;		  /* a table that a worker left as it was, since it would have had to wait */
 } SfoptCapture;
 
 extern SfoptCapture sfopt_install_capture(const SfoptStep *step, const SfoptDefinition *definition);

@@ -17,7 +17,6 @@
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -30,6 +29,7 @@
 #include "materialize/log.h"
 #include "materialize/refresh.h"
 #include "materialize/target.h"
+#include "scheduler/locks.h"
 #include "scheduler/scheduler.h"
 #include "statement.h"
 #include "subtransaction.h"
@@ -90,7 +90,7 @@ attempt(Refresh *refresh, Action action)
 {
 	ErrorData *error = sfopt_attempt(run_as_owner, &(Attempt){refresh, action}, SFOPT_KEEP);
 
-	if (error != NULL && error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
+	if (error != NULL && (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE || sfopt_has_given_way(error)))
 		ReThrowError(error);
 	return error;
 }
@@ -333,18 +333,15 @@ hold_step(List *steps, int32 id)
 
 	/* The relations come before the row, as they do for DROP.  No row may be reclustered once there is a snapshot. */
 	if (step != NULL)
-	{
-		LockRelationOid(step->target, RowExclusiveLock);
-		LockRelationOid(step->definition, AccessShareLock);
-	}
+		sfopt_lock_for_refresh(step);
 
 	/* This fails if the transaction's snapshot is older than the last refresh. */
 	return sfopt_execute_on_catalog("SELECT FROM sfopt.materialization WHERE id = $1 FOR NO KEY UPDATE", list_make1(sfopt_int_argument(id))).count > 0 ? step : NULL;
 }
 
-/* With stops_at_triggers, returns NULL as soon as it has changed any. */
+/* Returns NULL if it sets a table whose triggers have to wait, and with stops_at_triggers as soon as it has changed any. */
 static Refresh *
-lock_and_prepare(SfoptUnit *unit, bool stops_at_triggers)
+lock_and_prepare(SfoptUnit *unit, bool stops_at_triggers, Oid *busy)
 {
 	Refresh *refreshes = palloc0(unit->count * sizeof(Refresh));
 	List *ids = NIL;
@@ -352,6 +349,7 @@ lock_and_prepare(SfoptUnit *unit, bool stops_at_triggers)
 
 	for (int i = 0; i < unit->count; i++)
 		ids = lappend_int(ids, unit->outcomes[i].id);
+	sfopt_hold_extension();
 	sfopt_lock_step_ids(ids);
 	steps = sfopt_load_steps();
 	for (int i = 0; i < unit->count; i++)
@@ -366,7 +364,8 @@ lock_and_prepare(SfoptUnit *unit, bool stops_at_triggers)
 			refresh->asked = refresh->raises ? "it has just been defined" : "a rebuild was asked for";
 		if (refresh->step != NULL && refresh->outcome->error_code == 0 && (error = attempt(refresh, prepare)) != NULL)
 			note_failure(refresh, error);
-		if (stops_at_triggers && refresh->capture.is_changed)
+		*busy = refresh->capture.busy;
+		if (OidIsValid(*busy) || (stops_at_triggers && refresh->capture.is_changed))
 			return NULL;
 	}
 	return refreshes;
@@ -393,15 +392,27 @@ sfopt_refresh_unit(SfoptUnit *unit, bool can_commit)
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "sfopt refresh", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	Refresh *refreshes = NULL;
+	Oid busy = InvalidOid;
 	TimestampTz as_of;
 	Snapshot snapshot;
 
-	for (int round = 0; refreshes == NULL; round++)
+	for (int round = 0; refreshes == NULL;)
 	{
 		if (can_commit)
 			sfopt_commit_and_read_latest();
 		MemoryContextReset(memory);
-		refreshes = lock_and_prepare(unit, can_commit && round < unit->count);
+		if (OidIsValid(busy))
+		{
+			/* A round just for this table's triggers. */
+			sfopt_take_first_lock(busy, ShareRowExclusiveLock);
+			lock_and_prepare(unit, true, &busy);
+			continue;
+		}
+
+		/* A reclustering leaves a gap only for those who wait. */
+		if (sfopt_gives_way)
+			sfopt_take_first_lock(unit->last_target, RowExclusiveLock);
+		refreshes = lock_and_prepare(unit, can_commit && round++ < unit->count, &busy);
 	}
 	as_of = IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() : GetCurrentTimestamp();
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());

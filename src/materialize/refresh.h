@@ -13,6 +13,7 @@ typedef struct SfoptUnit
 	bool rebuild;
 	bool logs_skips;
 	int32 defined; /* the id of a step that has just been given its definition, whose error is raised as it is */
+	Oid last_target;
 	int count;
 	SfoptOutcome outcomes[FLEXIBLE_ARRAY_MEMBER];
 } SfoptUnit;

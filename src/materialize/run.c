@@ -24,6 +24,7 @@
 #include "access.h"
 #include "materialize/materialize.h"
 #include "materialize/refresh.h"
+#include "scheduler/locks.h"
 #include "scheduler/scheduler.h"
 #include "version.h"
 
@@ -129,6 +130,7 @@ plan_run(List *steps, bool rebuild, bool can_commit, bool reports)
 		job->unit = palloc0(sfopt_unit_size(list_length(job->steps)));
 		job->unit->rebuild = rebuild;
 		job->unit->logs_skips = reports;
+		job->unit->last_target = ((SfoptStep *) llast(job->steps))->target;
 		foreach(member, job->steps)
 			job->unit->outcomes[job->unit->count++].id = ((SfoptStep *) lfirst(member))->id;
 		run.nsteps += job->unit->count;
@@ -411,6 +413,7 @@ awaits_its_rows(const SfoptStep *step)
 								 list_make1(sfopt_int_argument(step->id)))
 			.count == 0)
 		return false;
+	sfopt_lock_for_refresh(step);
 	sfopt_lock_relations(step);
 	caller = sfopt_become(sfopt_relation_owner(step->target));
 	is_empty = sfopt_is_empty(step->target);
@@ -422,12 +425,13 @@ awaits_its_rows(const SfoptStep *step)
 static void
 refresh_in_background(Oid target)
 {
-	SfoptStep *step = sfopt_find_step(sfopt_load_steps(), target);
+	SfoptStep *step;
 	List *steps;
 	ListCell *cell;
 	Run run;
 
-	if (step == NULL)
+	sfopt_hold_extension();
+	if ((step = sfopt_find_step(sfopt_load_steps(), target)) == NULL)
 		return;
 	sfopt_worker_set_user(sfopt_relation_owner(target));
 	steps = sfopt_with_upstream(list_make1(step), true);

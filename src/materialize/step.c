@@ -6,11 +6,11 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "materialize/step.h"
+#include "scheduler/locks.h"
 
 #define HISTORY_LENGTH 100
 
@@ -154,15 +154,44 @@ sfopt_lock_step_ids(List *ids)
 
 	list_sort(ids, list_int_cmp);
 	foreach(cell, ids)
-		LockDatabaseObject(sfopt_catalog_relation("materialization"), (Oid) lfirst_int(cell), 0, ExclusiveLock);
+		sfopt_lock_object(sfopt_catalog_relation("materialization"), (Oid) lfirst_int(cell), ExclusiveLock);
+}
+
+/* A relation, what it reads if it is a view, and their partitions and indexes. */
+static void
+lock_with_parts(Oid relation, LOCKMODE mode)
+{
+	SfoptRows rows = sfopt_execute_on_catalog(
+		"WITH RECURSIVE parts (part) AS (SELECT $1 UNION SELECT next.* FROM parts, LATERAL ("
+		"  SELECT refobjid FROM pg_class c JOIN pg_rewrite w ON ev_class = c.oid JOIN pg_depend ON objid = w.oid "
+		"  WHERE c.oid = part AND relkind = 'v' AND classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass "
+		"  UNION ALL SELECT inhrelid FROM pg_inherits WHERE inhparent = part "
+		"  UNION ALL SELECT indexrelid FROM pg_index WHERE indrelid = part) next) "
+		"TABLE parts",
+		list_make1(sfopt_oid_argument(relation)));
+
+	for (uint64 row = 0; row < rows.count; row++)
+		sfopt_lock_relation(DatumGetObjectId(sfopt_field(rows, row, 1, NULL)), mode);
+}
+
+/* A worker that gives way takes now what the statements of a refresh would wait for. */
+void
+sfopt_lock_for_refresh(const SfoptStep *step)
+{
+	sfopt_lock_relation(step->target, RowExclusiveLock);
+	sfopt_lock_relation(step->definition, AccessShareLock);
+	if (!sfopt_gives_way)
+		return;
+	lock_with_parts(step->target, RowExclusiveLock);
+	lock_with_parts(step->definition, AccessShareLock);
 }
 
 /* Holds the table and its definition, which must have one owner: the code of one role is not to run as another. */
 void
 sfopt_lock_relations(const SfoptStep *step)
 {
-	LockRelationOid(step->target, AccessShareLock);
-	LockRelationOid(step->definition, AccessShareLock);
+	sfopt_lock_relation(step->target, AccessShareLock);
+	sfopt_lock_relation(step->definition, AccessShareLock);
 	if (!OidIsValid(sfopt_relation_owner(step->target)) || sfopt_relation_owner(step->definition) != sfopt_relation_owner(step->target))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("%s and its definition %s have different owners", sfopt_relation_name(step->target), sfopt_relation_name(step->definition)),

@@ -59,6 +59,7 @@ extern List *sfopt_with_upstream(List *steps, bool owned_only);
 extern List *sfopt_stored_inputs(const SfoptStep *step, List **tables);
 extern bool sfopt_has_several_inputs(const SfoptStep *step);
 extern void sfopt_lock_step_ids(List *ids);
+extern void sfopt_lock_for_refresh(const SfoptStep *step);
 extern void sfopt_lock_relations(const SfoptStep *step);
 extern void sfopt_record_outcome(const SfoptOutcome *outcome, TimestampTz started, TimestampTz as_of, bool logs_skips);
 

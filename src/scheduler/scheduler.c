@@ -24,6 +24,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "scheduler/locks.h"
 #include "scheduler/scheduler.h"
 #include "version.h"
 
@@ -179,6 +180,7 @@ list_objects(void *arg)
 
 	if (!sfopt_is_usable() || XactReadOnly)
 		return;
+	sfopt_hold_extension();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_execute(visit->task->objects, true, 0);
 	PopActiveSnapshot();
@@ -199,6 +201,7 @@ sfopt_worker_main(Datum database)
 	Visit visit = {((Round *) list_nth(rounds, MyBgworkerEntry->bgw_extra[0]))->task, NIL};
 
 	sfopt_worker_connect(DatumGetObjectId(database));
+	sfopt_begin_giving_way();
 	sfopt_worker_call(list_objects, &visit);
 	for (; visit.objects != NIL; visit.objects = list_delete_first(visit.objects))
 		sfopt_worker_call(run_first_object, &visit);

@@ -15,7 +15,7 @@ typedef struct SfoptTask
 	/* A query for the OIDs of what there is to look after.  Both run as a superuser. */
 	const char *objects;
 
-	/* Looks after one of those OIDs.  It may call SPI_commit(), and an error ends only this call. */
+	/* Looks after one of those OIDs.  It may call SPI_commit(), and an error ends only this call.  It locks as locks.c says. */
 	void (*run)(Oid object);
 } SfoptTask;
 

@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "scheduler/locks.h"
 #include "scheduler/scheduler.h"
 
 BackgroundWorker
@@ -68,6 +69,19 @@ sfopt_worker_set_user(Oid role)
 	SetConfigOption("session_authorization", GetUserNameFromId(role, false), PGC_SUSET, PGC_S_SESSION);
 }
 
+static void
+report_error(void)
+{
+	ErrorData *error;
+
+	MemoryContextSwitchTo(PortalContext);
+	error = CopyErrorData();
+	if (sfopt_has_given_way(error))
+		ereport(LOG, errcode(error->sqlerrcode), errmsg("%s gave way: %s", MyBgworkerEntry->bgw_name, error->message), errhidecontext(true));
+	else
+		EmitErrorReport();
+}
+
 /* Gives a function a transaction that it may commit.  Its error is logged, and ends only this call. */
 void
 sfopt_worker_call(void (*function)(void *), void *arg)
@@ -84,7 +98,7 @@ sfopt_worker_call(void (*function)(void *), void *arg)
 	PG_CATCH();
 	{
 		HOLD_INTERRUPTS();
-		EmitErrorReport();
+		report_error();
 		AbortOutOfAnyTransaction();
 		FlushErrorState();
 		RESUME_INTERRUPTS();

@@ -4,6 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use CitusTest qw(start_cluster);
+use SfoptTest qw(configure await run_into_lock send_command outcome $WORKERS_OF_TASKS);
 use Test::More;
 
 my ($coordinator, @workers) = start_cluster('sfopt.recluster_interval = 100ms', 'sfopt.recluster_depth = 2', 'sfopt.refresh_interval = 100ms');
@@ -68,7 +69,20 @@ is(sql(q{SELECT DISTINCT result FROM run_command_on_shards('part', $$SELECT clus
 	'LINEAR(id)', 'the shards of a new partition get the zone map and its key');
 like(error_of(q{SELECT sfopt.clustering_information('parted')}), qr/kept by another extension/, 'a partitioned table is noticed too');
 
-sql('DROP EXTENSION sfopt CASCADE');
+# DROP EXTENSION locks all zone maps, and then each one's table.  On one node a reader holds it up at the newest,
+# while the reclusterer comes by.  Only Citus would look for the deadlock.
+my $worker = $workers[0];
+configure($worker, @$_) for [ 'sfopt.recluster_interval', 0 ], [ 'deadlock_timeout', '1h' ];
+await($worker, "SELECT NOT EXISTS ($WORKERS_OF_TASKS AND backend_type ~ 'recluster')");
+my ($reader, $user) = map { $_->background_psql('postgres', on_error_stop => 0) } $worker, $coordinator;
+$worker->safe_psql('postgres', 'CREATE TABLE newest (id int); CREATE INDEX ON newest USING zonemap (id)');
+$reader->query_safe('BEGIN; LOCK newest IN ACCESS SHARE MODE');
+send_command($user, 'DROP EXTENSION sfopt CASCADE');
+await($worker, q{SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND relation = 'newest'::regclass});
+run_into_lock($worker, 'recluster');
+$reader->query_safe('COMMIT');
+is(outcome($user), '00000', 'background work gives way to DROP EXTENSION');
+$_->quit for $reader, $user;
 is(sql(q{SELECT DISTINCT result FROM run_command_on_workers($$SELECT count(*) FROM pg_extension WHERE extname = 'sfopt'$$); SELECT count(*) FROM log}),
 	"0\n39003", 'DROP EXTENSION reaches the workers, and leaves the rows');
 
