@@ -7,8 +7,8 @@
 #ifndef SFOPT_COMPAT_H
 #define SFOPT_COMPAT_H
 
-#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
-#error "sfopt supports PostgreSQL 15 to 18"
+#if PG_VERSION_NUM < 150004 || PG_VERSION_NUM >= 190000
+#error "sfopt supports PostgreSQL 15.4 to 18"
 #endif
 
 #if !defined(HAVE_INT128) || SIZEOF_VOID_P != 8
@@ -148,11 +148,12 @@ sfopt_view_of(const RangeTblEntry *rte)
  */
 #if PG_VERSION_NUM >= 170000
 #include "storage/read_stream.h"
-#define check_sql_fn_retval_ext check_sql_fn_retval
+#define sfopt_check_retval(queries, type, columns, ...) check_sql_fn_retval(queries, type, columns, PROKIND_FUNCTION, __VA_ARGS__)
 #define OldSnapshotThresholdActive() false
 #define TestForOldSnapshot(snapshot, relation, page) ((void) 0)
 #define sfopt_run_condition(path) ((path)->runCondition)
 #else
+#define sfopt_check_retval check_sql_fn_retval
 #define sfopt_run_condition(path) ((path)->winclause->runCondition)
 #define create_ctescan_path(root, rel, pathkeys, required_outer) create_ctescan_path(root, rel, required_outer)
 
@@ -215,7 +216,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define SFOPT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define SFOPT_EXECUTOR_RUN_ARGUMENTS query, direction, count
 #define sfopt_form_minimal_tuple(descriptor, values, nulls) heap_form_minimal_tuple(descriptor, values, nulls, 0)
-#define sfopt_cast_function_result(queries, type, columns) check_sql_fn_retval(queries, type, columns, PROKIND_FUNCTION, false)
+#define sfopt_cast_function_result(queries, type, columns) sfopt_check_retval(queries, type, columns, false)
 #define sfopt_vacuum_delay_point() vacuum_delay_point(false)
 #define sfopt_expand_entry(rte, index, names, vars) expandRTE(rte, index, 0, VAR_RETURNING_DEFAULT, -1, true, names, vars)
 #define sfopt_flatten_group_exprs(query, expr) flatten_group_exprs(NULL, query, expr)
@@ -235,7 +236,7 @@ read_stream_next_buffer(ReadStream *stream, void **per_buffer)
 #define SFOPT_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define SFOPT_EXECUTOR_RUN_ARGUMENTS query, direction, count, once
 #define sfopt_form_minimal_tuple heap_form_minimal_tuple
-#define sfopt_cast_function_result(queries, type, columns) check_sql_fn_retval_ext(queries, type, columns, PROKIND_FUNCTION, false, NULL)
+#define sfopt_cast_function_result(queries, type, columns) sfopt_check_retval(queries, type, columns, false, NULL)
 #define sfopt_vacuum_delay_point() vacuum_delay_point()
 #define expand_generated_columns_in_expr(expr, table, index) (expr)
 #define get_op_index_interpretation get_op_btree_interpretation
