@@ -12,4 +12,5 @@ RUN make -j"$(nproc)" install with_llvm=no DESTDIR=/staged PG_CONFIG="/usr/lib/p
 
 FROM postgres:$PG_MAJOR
 COPY --from=build /staged/usr /usr
+COPY LICENSE /usr/share/doc/sfopt/copyright
 CMD ["postgres", "-c", "shared_preload_libraries=sfopt"]

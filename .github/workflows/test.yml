@@ -23,12 +23,15 @@ jobs:
       MAJOR: ${{ matrix.major }}
     steps:
       - uses: actions/checkout@v4
+        with: {persist-credentials: false}
       - name: Install PostgreSQL
         run: |
           sudo apt-get update
           sudo apt-get install -y postgresql-common
           sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y
           sudo apt-get install -y postgresql{,-server-dev}-{15,"$MAJOR"}
+      - name: Let Chromium make its sandbox, which Ubuntu's AppArmor forbids
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Test, and upgrade from 15
         run: >
           make test TESTS='regress isolation tap'
@@ -59,4 +62,19 @@ jobs:
           apt-get install -y git make
           git config --global --add safe.directory '*'
       - uses: actions/checkout@v4
+        with: {persist-credentials: false}
       - run: make ${{ matrix.target }}
+
+  docker:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - run: docker build -t sfopt .
+      - name: Run the main job
+        run: |
+          docker run -d --name server --network none -e POSTGRES_HOST_AUTH_METHOD=trust sfopt
+          # The server that initializes the data directory does not listen on TCP.
+          timeout 120 sh -c 'until docker exec server pg_isready -h 127.0.0.1; do sleep 1; done'
+          docker exec -i server psql -X -U postgres <test/main_job.sql
