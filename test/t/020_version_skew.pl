@@ -36,7 +36,7 @@ $updater->query_safe(q{BEGIN; ALTER EXTENSION sfopt UPDATE TO other});
 $veteran->query_until(qr/sent/, "\\echo sent\nINSERT INTO log VALUES (-1, 1, 1);\n");
 ok($node->poll_query_until('postgres', 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted'), 'a write meets the update');
 $updater->query_safe('COMMIT');
-is($veteran->query_safe('SELECT DISTINCT kind, note FROM sfopt.change'), 'g|other', 'and notes only that there was a change');
+like($veteran->query_safe('SELECT DISTINCT kind, note FROM sfopt.change'), qr/^g\|other$/, 'and notes only that there was a change');
 unlike($veteran->query_safe("EXPLAIN $LATEST"), qr/Sfopt/, 'its session steps aside');
 $_->quit for $veteran, $updater;
 

@@ -111,7 +111,7 @@ is(ask($COUNT), 'miss hit: (5)', 'the same on the primary');
 
 # A snapshot from before a write, imported after it.
 my $exporter = $node->background_psql('postgres');
-my $snapshot = $exporter->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()');
+chomp(my $snapshot = $exporter->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_export_snapshot()'));
 my $IMPORT = "BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '$snapshot';";
 is(run("$IMPORT $ASK"), 'hit hit: (5)', 'an imported snapshot can hit');
 run('INSERT INTO t VALUES (6)');
