@@ -74,21 +74,7 @@ computed_columns(const PathTarget *target)
 	return columns;
 }
 
-/* What a path sorts, or NULL if it gets its order, or the start of it, in another way. */
-static Path *
-sorted_input(const Path *path)
-{
-	if (IsA(path, ProjectionPath))
-		return sorted_input(((const ProjectionPath *) path)->subpath);
-	if (IsA(path, GatherMergePath))
-		return sorted_input(((const GatherMergePath *) path)->subpath);
-	return IsA(path, SortPath) ? ((const SortPath *) path)->subpath : NULL;
-}
-
-/*
- * Gives the offer the scans that stock would sort.  By now the input's own list
- * of paths may point to freed ones, so they are found beneath the sorts.
- */
+/* Gives the offer the scans that stock would sort. */
 static SfoptReason
 find_scans(PlannerInfo *root, RelOptInfo *input, SfoptOffer *offer)
 {
@@ -98,7 +84,7 @@ find_scans(PlannerInfo *root, RelOptInfo *input, SfoptOffer *offer)
 
 	foreach(cell, offer->output->pathlist)
 	{
-		Path *path = sorted_input(lfirst(cell));
+		Path *path = sfopt_sorted_input(lfirst(cell));
 
 		if (path == NULL)
 			return sfopt_decline("the rows can be read in that order", NULL);

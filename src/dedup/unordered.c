@@ -15,6 +15,7 @@
 
 #include "aggregate/aggregate.h"
 #include "dedup/dedup.h"
+#include "planner/path.h"
 
 static bool
 has_order_sensitive_aggregate(Node *node, void *context)
@@ -47,12 +48,29 @@ void
 sfopt_offer_unordered(PlannerInfo *root, RelOptInfo *distinct, RelOptInfo *ordered)
 {
 	PathTarget *target = ((Path *) linitial(ordered->pathlist))->pathtarget;
-	Path *best = distinct->cheapest_total_path;
+	Path *partial = ordered->consider_parallel && distinct->partial_pathlist != NIL ? linitial(distinct->partial_pathlist) : NULL;
+	Path *best = NULL;
+	ListCell *cell;
 
-	if (!root->parse->hasDistinctOn || root->parse->hasTargetSRFs || contain_volatile_functions((Node *) target->exprs) ||
-		!sfopt_path_uses(best, &sfopt_prune_join_methods) || !is_order_unobserved(root))
+	if (!root->parse->hasDistinctOn || root->parse->hasTargetSRFs || contain_volatile_functions((Node *) target->exprs))
 		return;
+	foreach(cell, ordered->pathlist)
+	{
+		Path *input = sfopt_sorted_input(lfirst(cell));
+
+		if (input != NULL && sfopt_path_uses(input, &sfopt_prune_join_methods))
+			best = input;
+	}
+	if (best == NULL || !is_order_unobserved(root))
+		return;
+
+	if (best->parallel_aware)
+	{
+		double rows = best->rows * sfopt_count_processes(best->parallel_workers);
+
+		best = (Path *) create_gather_path(root, distinct, best, best->pathtarget, NULL, &rows);
+	}
 	add_path(ordered, (Path *) create_projection_path(root, ordered, best, target));
-	if (ordered->consider_parallel && distinct->partial_pathlist != NIL)
-		add_partial_path(ordered, (Path *) create_projection_path(root, ordered, linitial(distinct->partial_pathlist), target));
+	if (partial != NULL)
+		add_partial_path(ordered, (Path *) create_projection_path(root, ordered, partial, target));
 }

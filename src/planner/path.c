@@ -240,3 +240,17 @@ sfopt_path_uses(const Path *path, const CustomScanMethods *methods)
 		path = ((const GatherPath *) path)->subpath;
 	return sfopt_path_methods(path) == methods;
 }
+
+/*
+ * What a path sorts, or NULL if it gets its order, or the start of it, in another way.
+ * Once the sorts are added, the list of the paths beneath them may point to freed ones.
+ */
+Path *
+sfopt_sorted_input(const Path *path)
+{
+	if (IsA(path, ProjectionPath))
+		return sfopt_sorted_input(((const ProjectionPath *) path)->subpath);
+	if (IsA(path, GatherMergePath))
+		return sfopt_sorted_input(((const GatherMergePath *) path)->subpath);
+	return IsA(path, SortPath) ? ((const SortPath *) path)->subpath : NULL;
+}

@@ -46,5 +46,6 @@ extern SfoptReason sfopt_check_keys(List *keys);
 extern double sfopt_estimate_groups(PlannerInfo *root, RelOptInfo *input, List *keys);
 extern void sfopt_offer(PlannerInfo *root, const SfoptOffer *offer);
 extern bool sfopt_path_uses(const Path *path, const CustomScanMethods *methods);
+extern Path *sfopt_sorted_input(const Path *path);
 
 #endif
