@@ -2,7 +2,8 @@
 \a\t
 -- A NULL in the data is not a total.
 SELECT compare('SELECT k, grouping(k), count(*), sum(k) FROM ev GROUP BY ROLLUP (k)', show => true);
-SELECT compare('SELECT k, g, colour, grouping(colour, k), count(*), sum(price), max(note) FROM facts GROUP BY CUBE (k, g, colour)', spill => true);
+SELECT compare('SELECT k, g, colour, grouping(colour, k), count(*), sum(price), max(note) FROM facts GROUP BY CUBE (k, g, colour)',
+               '{forced, small, small parallel}', spill => true);
 SELECT compare('SELECT g, note, code, count(DISTINCT qty), array_agg(id ORDER BY id) FROM facts GROUP BY g, ROLLUP (note, code)');
 
 -- Each empty set has a row even without input, and each repeated set repeats its rows.
