@@ -123,3 +123,21 @@ sfopt_select_nulls(SfoptColumn column, bool isnull, SfoptSelection rows, uint16 
 	}
 	return (SfoptSelection){count, out};
 }
+
+/* A column of just the selected rows, in the current context. */
+SfoptColumn
+sfopt_gather_column(SfoptColumn column, SfoptSelection rows)
+{
+	Datum *values = palloc(rows.count * sizeof(Datum));
+	bool *nulls;
+
+	for (int i = 0; i < rows.count; i++)
+		values[i] = column.values[rows.rows[i]];
+	if (!sfopt_has_nulls(column))
+		return (SfoptColumn){values, sfopt_no_nulls};
+
+	nulls = palloc(rows.count);
+	for (int i = 0; i < rows.count; i++)
+		nulls[i] = column.nulls[rows.rows[i]];
+	return (SfoptColumn){values, nulls};
+}

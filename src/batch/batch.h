@@ -65,6 +65,7 @@ extern void sfopt_scratch_reset(SfoptScratch *scratch);
 extern int sfopt_rows_within_bulk(SfoptColumn varlenas, int nrows);
 extern SfoptSelection sfopt_selection_minus(SfoptSelection rows, SfoptSelection subset, uint16 *out);
 extern SfoptSelection sfopt_select_nulls(SfoptColumn column, bool isnull, SfoptSelection rows, uint16 *out);
+extern SfoptColumn sfopt_gather_column(SfoptColumn column, SfoptSelection rows);
 
 #define sfopt_foreach_row(row, selection) \
 	for (int row##_index = 0, row = 0; \

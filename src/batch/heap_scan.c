@@ -87,6 +87,8 @@ next_sequential_run(SfoptHeapScan *scan, SfoptBlockRun *run)
 	if (start >= supply->nblocks)
 		return false;
 	*run = (SfoptBlockRun){start, Min(start + length, supply->nblocks), false};
+	if (scan->from_end)
+		*run = (SfoptBlockRun){supply->nblocks - run->end, supply->nblocks - run->next, false};
 	return true;
 }
 

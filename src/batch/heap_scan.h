@@ -35,6 +35,7 @@ struct SfoptHeapScan
 	List *outputs;				 /* expressions, by column of a batch */
 	List *quals;				 /* those that run on batches */
 	BlockNumber expected_blocks; /* if not all */
+	bool from_end;				 /* the reader prefers the last blocks first */
 
 	/* Sets the next blocks to read, at least one, or returns false. */
 	bool (*next_run)(SfoptHeapScan *scan, SfoptBlockRun *run);

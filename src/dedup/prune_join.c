@@ -19,9 +19,11 @@
 #include "utils/lsyscache.h"
 
 #include "batch/expr.h"
+#include "batch/heap_scan.h"
 #include "dedup/dedup.h"
 #include "dedup/fetch.h"
 #include "dedup/ranking.h"
+#include "dedup/sieve.h"
 
 typedef struct PruneJoin
 {
@@ -32,6 +34,8 @@ typedef struct PruneJoin
 	int row_column; /* in the grouper's batches */
 	SfoptBatch grouped;
 	SfoptStore *log;
+	SfoptSieve *sieve;
+	bool skips_first_table;
 
 	/* For each scan column, its column of the child, or -1 for the rank. */
 	int *sources;
@@ -50,28 +54,59 @@ typedef struct PruneJoin
 
 #define join_of(client_pointer) ((PruneJoin *) ((char *) (client_pointer) -offsetof(PruneJoin, client)))
 
+static void
+begin_input(SfoptNode *node)
+{
+	PruneJoin *join = (PruneJoin *) node;
+
+	join->sieve = sfopt_sieve_create(node, join->ranking, node->memory_limit / 8);
+	join->skips_first_table = join->sieve != NULL && node->exchange != NULL;
+}
+
 static const SfoptBatch *
 transform(SfoptNode *node, const SfoptBatch *input)
 {
 	PruneJoin *join = (PruneJoin *) node;
-	SfoptColumn *column = join->grouped.columns;
+	SfoptColumn *columns = join->grouped.columns;
+	SfoptSelection rows = sfopt_all_rows(input->nrows);
+	uint16 storage[SFOPT_BATCH_ROWS];
 
 	for (int i = 0; i < node->nkeys; i++)
-		*column++ = input->columns[node->key_columns[i]];
+		columns[i] = input->columns[node->key_columns[i]];
 	for (int i = 0; i < join->ranking->nkeys; i++)
-		*column++ = sfopt_ranking_prepare_key(&join->ranking->keys[i], input->columns[join->order_columns[i]], input->nrows);
+		columns[node->nkeys + i] = sfopt_ranking_prepare_key(&join->ranking->keys[i], input->columns[join->order_columns[i]], input->nrows);
 
+	if (join->sieve != NULL)
+		rows = sfopt_sieve_apply(join->sieve, columns[0], columns[1], input->nrows, storage);
 	if (join->ranking->has_addresses)
-		*column = (SfoptColumn){sfopt_source_addresses(node->source), sfopt_no_nulls};
-	else
-	{
-		char **records = palloc(input->nrows * sizeof(char *));
+		columns[join->row_column] = (SfoptColumn){sfopt_source_addresses(node->source), sfopt_no_nulls};
+	for (int i = 0; rows.count < input->nrows && i < join->row_column + join->ranking->has_addresses; i++)
+		columns[i] = sfopt_gather_column(columns[i], rows);
 
-		sfopt_records_pack(join->payload, input->columns, sfopt_all_rows(input->nrows), records);
-		*column = (SfoptColumn){(const Datum *) records, sfopt_no_nulls};
+	if (!join->ranking->has_addresses)
+	{
+		char **records = palloc(rows.count * sizeof(char *));
+
+		sfopt_records_pack(join->payload, input->columns, rows, records);
+		columns[join->row_column] = (SfoptColumn){(const Datum *) records, sfopt_no_nulls};
 	}
-	join->grouped.nrows = input->nrows;
+	join->grouped.nrows = rows.count;
 	return &join->grouped;
+}
+
+/* A worker's first table only thins out rows on their way to the partitions.  The sieve may do that well enough. */
+static void
+add(SfoptNode *node, const SfoptBatch *batch)
+{
+	PruneJoin *join = (PruneJoin *) node;
+
+	if (batch->nrows == 0)
+		return;
+	join->skips_first_table = join->skips_first_table && sfopt_sieve_leaves_few_losers(join->sieve);
+	if (join->skips_first_table)
+		sfopt_grouper_export(node->grouper, SFOPT_ROWS, batch->columns, batch->nrows, sfopt_all_rows(batch->nrows));
+	else
+		sfopt_grouper_add(node->grouper, batch);
 }
 
 static void
@@ -251,6 +286,9 @@ begin_output(SfoptNode *node)
 {
 	PruneJoin *join = (PruneJoin *) node;
 
+	if (join->sieve != NULL)
+		sfopt_sieve_destroy(join->sieve);
+	join->sieve = NULL;
 	if (join->ranking != NULL)
 		begin_winners(join);
 }
@@ -370,6 +408,7 @@ prepare(SfoptNode *node)
 	List *order = sfopt_node_private(node, SFOPT_PRIVATE_ORDER);
 	int limit = evaluate_limit(node);
 	SfoptRecordFormat *format;
+	ListCell *cell;
 
 	prepare_output(join);
 	if (limit == 0)
@@ -390,6 +429,11 @@ prepare(SfoptNode *node)
 							   join->ranking->keys[i].ordinal != SFOPT_ORDINAL_NONE ? INT8OID : sfopt_node_column_type(node, column));
 	}
 	sfopt_record_add_field(format, join->row_column, join->ranking->has_addresses ? INT8OID : BYTEAOID);
+
+	/* High values tend to be the newest, and rows are cheapest when they lose. */
+	if (join->ranking->has_addresses && join->ranking->nkeys > 0 && join->ranking->keys[0].descending)
+		foreach(cell, sfopt_source_scans(node->source))
+			((SfoptHeapScan *) lfirst(cell))->from_end = true;
 
 	join->client = (SfoptGroupClient){
 		.formats = {format},
@@ -425,17 +469,21 @@ explain(SfoptNode *node, List *context, ExplainState *es)
 		ExplainPropertyList("Sort Key", keys, es);
 	if (join->ranking != NULL)
 		ExplainPropertyText("Keep", psprintf("%s <= %d", get_func_name(join->ranking->function), join->ranking->limit), es);
+	if (es->analyze && (node->usage.rows_sieved > 0 || es->format != EXPLAIN_FORMAT_TEXT))
+		ExplainPropertyInteger("Rows Removed by Sieve", NULL, node->usage.rows_sieved, es);
 }
 
 static const SfoptNodeMethods node_methods = {
 	.prepare = prepare,
+	.begin_input = begin_input,
 	.transform = transform,
+	.add = add,
 	.begin_output = begin_output,
 	.next_output = next_output,
 	.end_output = end_output,
 	.explain = explain,
 	.key_label = "Partition Key",
-	.reserved_eighths = 2, /* one for the log, one for the second pass */
+	.reserved_eighths = 2, /* one for the log, one for the sieve and then the second pass */
 };
 
 static Node *

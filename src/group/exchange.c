@@ -26,6 +26,7 @@ sfopt_exchange_initialize(SfoptExchange *exchange, const ParallelContext *contex
 	SharedFileSetInit(&exchange->files, context->seg);
 	BarrierInit(&exchange->barrier, 0);
 	pg_atomic_init_u32(&exchange->next_partition, 0);
+	dsa_pointer_atomic_init(&exchange->common_area, InvalidDsaPointer);
 	SpinLockInit(&exchange->mutex);
 }
 
@@ -44,6 +45,9 @@ sfopt_exchange_reset(SfoptExchange *exchange, dsa_area *area)
 		}
 		memset(share->last_chunks, 0, sizeof(share->last_chunks));
 	}
+	if (DsaPointerIsValid(dsa_pointer_atomic_read(&exchange->common_area)))
+		dsa_free(area, dsa_pointer_atomic_read(&exchange->common_area));
+	dsa_pointer_atomic_write(&exchange->common_area, InvalidDsaPointer);
 	SharedFileSetDeleteAll(&exchange->files);
 	BarrierInit(&exchange->barrier, 0);
 	pg_atomic_write_u32(&exchange->next_partition, 0);
@@ -53,6 +57,26 @@ void
 sfopt_exchange_attach(SfoptExchange *exchange)
 {
 	SharedFileSetAttach(&exchange->files, dsm_find_mapping(exchange->segment));
+}
+
+/* Memory for all processes to use at once.  The first to ask gives its size and its start; the rest of it is zeros. */
+void *
+sfopt_exchange_common_area(SfoptExchange *exchange, dsa_area *area, const void *start, Size start_size, Size size)
+{
+	dsa_pointer common = dsa_pointer_atomic_read(&exchange->common_area);
+
+	if (!DsaPointerIsValid(common))
+	{
+		dsa_pointer own = dsa_allocate_extended(area, size, DSA_ALLOC_HUGE | DSA_ALLOC_ZERO);
+
+		memcpy(dsa_get_address(area, own), start, start_size);
+		if (dsa_pointer_atomic_compare_exchange(&exchange->common_area, &common, own))
+			common = own;
+		else
+			dsa_free(area, own);
+	}
+	pg_read_barrier();
+	return dsa_get_address(area, common);
 }
 
 /* Returns false if the others have already read all of the input. */

@@ -33,6 +33,7 @@ typedef struct SfoptExchange
 	SharedFileSet files;
 	Barrier barrier;
 	pg_atomic_uint32 next_partition;
+	dsa_pointer_atomic common_area;
 	slock_t mutex;	  /* guards usage */
 	SfoptUsage usage; /* of the workers that have finished */
 	int nshares;
@@ -43,6 +44,7 @@ extern Size sfopt_exchange_size(const ParallelContext *context);
 extern void sfopt_exchange_initialize(SfoptExchange *exchange, const ParallelContext *context);
 extern void sfopt_exchange_reset(SfoptExchange *exchange, dsa_area *area);
 extern void sfopt_exchange_attach(SfoptExchange *exchange);
+extern void *sfopt_exchange_common_area(SfoptExchange *exchange, dsa_area *area, const void *start, Size start_size, Size size);
 extern bool sfopt_exchange_begin_input(SfoptExchange *exchange);
 extern void sfopt_exchange_end_input(SfoptExchange *exchange);
 extern void sfopt_exchange_settle_usage(SfoptExchange *exchange, SfoptUsage *usage);

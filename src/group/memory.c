@@ -31,6 +31,7 @@ void
 sfopt_usage_add(SfoptUsage *total, const SfoptUsage *usage)
 {
 	total->rows_in += usage->rows_in;
+	total->rows_sieved += usage->rows_sieved;
 	total->rows_out += usage->rows_out;
 	total->groups += usage->groups;
 	total->batches += usage->batches;

@@ -9,6 +9,7 @@
 typedef struct SfoptUsage
 {
 	int64 rows_in;
+	int64 rows_sieved;
 	int64 rows_out;
 	int64 groups;
 	int64 batches;
