@@ -37,6 +37,10 @@
 #define WIDE_TABLE ((Size) 32 * 1024 * 1024)
 #define PARALLEL_FIRST_TABLE ((Size) 64 * 1024 * 1024)
 
+/* A frozen table is given up once it has missed this many rows, unless one in so many was a hit. */
+#define TRIAL_MISSES (16 * SFOPT_BATCH_ROWS)
+#define WORTHWHILE_HIT_RATE 8
+
 struct SfoptLevel
 {
 	SfoptLevel *parent;
@@ -106,6 +110,7 @@ empty_table(SfoptGrouper *grouper, double expected_groups)
 	if (grouper->client->forget_table != NULL)
 		grouper->client->forget_table(grouper->client);
 	ReScanExprContext(grouper->values);
+	grouper->trial_hits = grouper->trial_misses = 0;
 	sfopt_table_reset(grouper->table, max_groups(grouper), expected_groups);
 	sfopt_charge(grouper->usage, &grouper->charged, 0);
 }
@@ -215,6 +220,19 @@ enforce_budget(SfoptGrouper *grouper)
 	}
 }
 
+/* Looking up every row does not pay for the few that a frozen table may take.  Nor does evicting a large one early. */
+static void
+judge_frozen_table(SfoptGrouper *grouper, int hits, int misses)
+{
+	grouper->trial_hits += hits;
+	grouper->trial_misses += misses;
+	if (grouper->trial_misses < Max(TRIAL_MISSES, grouper->table->ngroups))
+		return;
+	if (grouper->trial_hits < grouper->trial_misses / WORTHWHILE_HIT_RATE && grouper->table->ngroups > 1)
+		evict(grouper);
+	grouper->trial_hits = grouper->trial_misses = 0;
+}
+
 static void
 absorb(SfoptGrouper *grouper, SfoptContent content, const SfoptBatch *batch)
 {
@@ -235,6 +253,8 @@ absorb(SfoptGrouper *grouper, SfoptContent content, const SfoptBatch *batch)
 		overflow_rows(grouper, content, batch->columns, sfopt_selection_minus(all, hits, miss_storage));
 	if (hits.count > 0)
 		grouper->client->absorb(grouper->client, content, batch, hits, states);
+	if (hits.count < all.count)
+		judge_frozen_table(grouper, hits.count, all.count - hits.count);
 	enforce_budget(grouper);
 }
 

@@ -62,6 +62,8 @@ typedef struct SfoptGrouper
 	SfoptStore *overflow; /* takes what the table does not */
 	bool evicted;
 	bool bypassed;
+	int64 trial_hits; /* of a frozen table, since it was last judged */
+	int64 trial_misses;
 	Size charged;
 } SfoptGrouper;
 
