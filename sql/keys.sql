@@ -73,4 +73,20 @@ FROM unnest(ARRAY['nullif(id % 900 - 450, 7)', '-id::int8', 'id * (id % 2 * 2 - 
                   'CASE WHEN id > 1500 THEN id % 9 END', '9223372036854775807 - id % 99', '(-9223372036854775808)::int8 + id % 99',
                   $$pick(id, 1, '{9223372036854775807, -9223372036854775808, 0, NULL}'::int8[])$$]) key;
 
+-- Strings are stored in as many words as their usual length suggests.  Others are shorter, longer, padded or compressed.
+CREATE FUNCTION around(usual int) RETURNS text LANGUAGE plpgsql SET client_min_messages = warning AS $$
+BEGIN
+  DROP TABLE IF EXISTS strings;
+  CREATE TABLE strings WITH (parallel_workers = 2) AS
+  SELECT id, g, CASE WHEN id % 50 = 0 THEN NULL
+                     ELSE overlay(repeat('x', length) PLACING die(id, 2, 2)::text FROM 1 + die(id, 3, 4) * (length - 1) / 3 FOR 1) END AS x
+  FROM facts, LATERAL (SELECT CASE WHEN id % 8 = 0 THEN 1 + die(id, 1, 52) ELSE usual END) l (length);
+  ANALYZE strings;
+  INSERT INTO strings VALUES (-1, 1, ''), (-2, 1, repeat('x', 9000)), (-3, 1, repeat('x', 9000));
+  RETURN concat_ws(' / ', compare('SELECT x, sum(id) FROM strings GROUP BY x'),
+                   compare($q$SELECT x || '', g, convert_to(x, 'UTF8'), x, sum(id) FROM strings GROUP BY 1, 2, 3, 4$q$, '{small parallel}'),
+                   compare('SELECT DISTINCT ON (x, g) * FROM strings ORDER BY x, g, id DESC', '{small}'));
+END $$;
+SELECT usual, around(usual) FROM unnest('{8, 15, 23, 31, 36, 47, 52}'::int[]) usual;
+
 DROP SCHEMA keys CASCADE;

@@ -90,7 +90,7 @@ create_memo(SfoptRouter *router)
 		return;
 
 	keys = sfopt_keys_create(1);
-	sfopt_keys_add(keys, type, get_typbyval(type) ? Int4EqualOperator : ByteaEqualOperator, InvalidOid);
+	sfopt_keys_add(keys, type, get_typbyval(type) ? Int4EqualOperator : ByteaEqualOperator, InvalidOid, 0);
 	router->memo = sfopt_table_create(keys, sizeof(Datum), sizeof(Datum),
 									  AllocSetContextCreate(CurrentMemoryContext, "sfopt memo", ALLOCSET_SMALL_SIZES));
 	sfopt_table_reset(router->memo, MEMO_VALUES, 0);

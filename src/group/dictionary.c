@@ -15,7 +15,7 @@ sfopt_dictionary_create(Oid type, Oid equality, Oid collation)
 	SfoptDictionary *dictionary = palloc0(sizeof(SfoptDictionary));
 	SfoptKeys *keys = sfopt_keys_create(1);
 
-	sfopt_keys_add(keys, type, equality, collation);
+	sfopt_keys_add(keys, type, equality, collation, 0);
 	dictionary->table = sfopt_table_create(keys, sizeof(Datum), sizeof(Datum), CurrentMemoryContext);
 	sfopt_table_reset(dictionary->table, SFOPT_MAX_GROUPS, 0);
 	if (sfopt_is_integer_type(type))

@@ -6,9 +6,10 @@
  *
  *	integer		one word
  *	uuid		two words
- *	string		two words, for bytewise equality.  Up to 15 bytes form a varlena
- *				with a one-byte header, padded with zeros.  A longer string is
- *				indirect, and has zero where that header would be.
+ *	string		two to six words, as its usual length suggests, for bytewise
+ *				equality.  They form a varlena with a one-byte header, padded
+ *				with zeros.  A string that is too long for that is indirect, and
+ *				has zero where that header would be.
  *	generic		one word, always indirect, by the operator's own functions
  *
  * A NULL has zero words.  Integers and uuids can be zero anyway, so they also
@@ -27,6 +28,7 @@
 #include "group/key.h"
 
 #define STRING_BYTES (2 * sizeof(uint64))
+#define MAX_STRING_BYTES (3 * STRING_BYTES)
 
 typedef enum KeyEncoding
 {
@@ -48,7 +50,8 @@ typedef struct KnownHash
 struct SfoptKeyColumn
 {
 	KeyEncoding encoding;
-	int word;	  /* not counting the word of NULL flags */
+	int word; /* not counting the word of NULL flags */
+	int nwords;
 	int indirect; /* position among the indirect Datums */
 	int16 length;
 	bool by_value;
@@ -65,10 +68,7 @@ sfopt_keys_create(int ncolumns)
 	SfoptKeys *keys = palloc0(sizeof(SfoptKeys));
 
 	keys->columns = palloc0(ncolumns * sizeof(SfoptKeyColumn));
-	keys->words = palloc((2 * ncolumns + 1) * sizeof(uint64) * SFOPT_BATCH_ROWS);
-
-	/* A lookup by a lone integer reads ahead. */
-	memset(keys->words, 0, (ncolumns > 0) * (SFOPT_BATCH_ROWS + SFOPT_PREFETCH_ROWS) * sizeof(uint64));
+	keys->words = palloc(0);
 	return keys;
 }
 
@@ -103,9 +103,17 @@ choose_encoding(Oid function, Oid collation)
 	}
 }
 
-/* Adds a column that is compared by a hashable equality operator. */
+static int
+count_words(KeyEncoding encoding, int width)
+{
+	if (encoding == KEY_STRING && width <= (int) MAX_STRING_BYTES)
+		return (int) (Max(STRING_BYTES, Min(width + width / 8 + sizeof(uint64), MAX_STRING_BYTES)) / sizeof(uint64));
+	return encoding == KEY_UUID || encoding == KEY_STRING ? 2 : 1;
+}
+
+/* Adds a column that is compared by a hashable equality operator.  width is that of its usual value, or zero. */
 void
-sfopt_keys_add(SfoptKeys *keys, Oid type, Oid equality, Oid collation)
+sfopt_keys_add(SfoptKeys *keys, Oid type, Oid equality, Oid collation, int width)
 {
 	SfoptKeyColumn *column = &keys->columns[keys->ncolumns++];
 	Oid function = get_opcode(equality);
@@ -121,7 +129,13 @@ sfopt_keys_add(SfoptKeys *keys, Oid type, Oid equality, Oid collation)
 	needs_null_word = keys->has_null_word || keys->is_lone_integer || has_flag;
 	keys->is_lone_integer = keys->ncolumns == 1 && column->encoding == KEY_INTEGER;
 	keys->has_null_word = needs_null_word && !keys->is_lone_integer;
-	keys->nwords = keys->has_null_word + column->word + (column->encoding == KEY_UUID || column->encoding == KEY_STRING ? 2 : 1);
+	column->nwords = count_words(column->encoding, width);
+	keys->nwords = keys->has_null_word + column->word + column->nwords;
+
+	/* A lookup by a lone integer reads ahead. */
+	pfree(keys->words);
+	keys->words = palloc_extended(keys->nwords * sizeof(uint64) * (SFOPT_BATCH_ROWS + SFOPT_PREFETCH_ROWS),
+								  keys->is_lone_integer ? MCXT_ALLOC_ZERO : 0);
 	if (has_flag)
 		return;
 
@@ -181,7 +195,7 @@ encode_string(const SfoptKeyColumn *column, int row, Datum datum, uint64 *words)
 	Size length = VARSIZE_ANY_EXHDR(string);
 
 	words[0] = words[1] = 0;
-	if (length + VARHDRSZ_SHORT <= STRING_BYTES)
+	if (length + VARHDRSZ_SHORT <= column->nwords * sizeof(uint64))
 	{
 		SET_VARSIZE_SHORT(words, length + VARHDRSZ_SHORT);
 		memcpy(VARDATA_SHORT(words), VARDATA_ANY(string), length);
@@ -192,11 +206,27 @@ encode_string(const SfoptKeyColumn *column, int row, Datum datum, uint64 *words)
 	return true;
 }
 
+/* Copies more than STRING_BYTES, in three pieces that may overlap. */
+static inline void
+copy_medium_string(const char *string, Size size, uint64 *words)
+{
+	Size last = size - STRING_BYTES;
+	Size middle = Min(last, STRING_BYTES);
+
+	memcpy(words, string, STRING_BYTES);
+	memcpy((char *) words + middle, string + middle, STRING_BYTES);
+	memcpy((char *) words + last, string + last, STRING_BYTES);
+}
+
 static bool
 encode_strings(const SfoptKeyColumn *column, SfoptColumn input, int nrows, uint64 *words, int stride)
 {
+	Size capacity = column->nwords * sizeof(uint64);
 	bool has_indirect = false;
 
+	for (int word = 2; word < column->nwords; word++)
+		for (int row = 0; row < nrows; row++)
+			words[row * stride + word] = 0;
 	for (int row = 0; row < nrows; row++, words += stride)
 	{
 		const char *string = DatumGetPointer(input.values[row]);
@@ -207,6 +237,8 @@ encode_strings(const SfoptKeyColumn *column, SfoptColumn input, int nrows, uint6
 		/* A TOAST pointer looks like a short varlena of size zero. */
 		if (likely(VARATT_IS_SHORT(string) && (Size) VARSIZE_SHORT(string) - 1 < STRING_BYTES))
 			sfopt_load_padded(string, VARSIZE_SHORT(string), words);
+		else if (VARATT_IS_SHORT(string) && (Size) VARSIZE_SHORT(string) - 1 < capacity)
+			copy_medium_string(string, VARSIZE_SHORT(string), words);
 		else
 			has_indirect |= encode_string(column, row, input.values[row], words);
 	}
@@ -251,7 +283,7 @@ encode_nulls(SfoptKeys *keys, int number, const bool *nulls, int nrows)
 {
 	const SfoptKeyColumn *column = &keys->columns[number];
 	int first = column->word + keys->has_null_word;
-	int last = first + (column->encoding == KEY_UUID || column->encoding == KEY_STRING);
+	int last = first + (column->nwords > 1); /* any further words are zero already */
 	uint64 flag = keys->has_null_word ? UINT64CONST(1) << number : 0;
 	int stride = keys->nwords;
 	uint64 *key = keys->words;
@@ -340,6 +372,13 @@ is_indirect(const SfoptKeys *keys, const SfoptKeyColumn *column, const uint64 *k
 	return column->encoding == KEY_GENERIC && words[0] != 0;
 }
 
+/* For varlenas that are not toasted. */
+static inline bool
+same_bytes(const char *left, const char *right)
+{
+	return VARSIZE_ANY_EXHDR(left) == VARSIZE_ANY_EXHDR(right) && memcmp(VARDATA_ANY(left), VARDATA_ANY(right), VARSIZE_ANY_EXHDR(left)) == 0;
+}
+
 /* Given that their words are equal, does this row of the batch have the stored key? */
 bool
 sfopt_keys_indirect_equal(const SfoptKeys *keys, int row, const uint64 *stored)
@@ -355,8 +394,9 @@ sfopt_keys_indirect_equal(const SfoptKeys *keys, int row, const uint64 *stored)
 		right = column->values[row];
 
 		/* Identical values are equal under any operator that can group. */
-		if (!datum_image_eq(left, right, column->by_value, column->length) &&
-			!DatumGetBool(FunctionCall2Coll(&column->equal, column->collation, left, right)))
+		if (column->length == -1 ? same_bytes(DatumGetPointer(left), DatumGetPointer(right)) : datumIsEqual(left, right, column->by_value, column->length))
+			continue;
+		if (!DatumGetBool(FunctionCall2Coll(&column->equal, column->collation, left, right)))
 			return false;
 	}
 	return true;

@@ -37,7 +37,7 @@ typedef struct SfoptKeys
 } SfoptKeys;
 
 extern SfoptKeys *sfopt_keys_create(int ncolumns);
-extern void sfopt_keys_add(SfoptKeys *keys, Oid type, Oid equality, Oid collation);
+extern void sfopt_keys_add(SfoptKeys *keys, Oid type, Oid equality, Oid collation, int width);
 extern void sfopt_keys_encode(SfoptKeys *keys, const SfoptColumn *columns, int nrows);
 extern void sfopt_keys_hash(SfoptKeys *keys, int nrows);
 extern bool sfopt_keys_indirect_equal(const SfoptKeys *keys, int row, const uint64 *stored);

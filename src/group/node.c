@@ -64,7 +64,7 @@ void
 sfopt_node_add_number_key(SfoptNode *node)
 {
 	node->key_columns[node->nkeys++] = -1;
-	sfopt_keys_add(node->keys, INT4OID, Int4EqualOperator, InvalidOid);
+	sfopt_keys_add(node->keys, INT4OID, Int4EqualOperator, InvalidOid, 0);
 }
 
 static void
@@ -85,6 +85,7 @@ begin(CustomScanState *css, EState *estate, int eflags)
 	SfoptNode *node = (SfoptNode *) css;
 	PlanState *state = &css->ss.ps;
 	List *clauses = sfopt_node_private(node, SFOPT_PRIVATE_KEYS);
+	List *widths = sfopt_node_private(node, SFOPT_PRIVATE_WIDTHS);
 	ListCell *cell;
 
 	outerPlanState(state) = ExecInitNode(outerPlan(state->plan), estate,
@@ -107,7 +108,7 @@ begin(CustomScanState *css, EState *estate, int eflags)
 		node->key_columns[node->nkeys++] = column;
 		node->input_columns = bms_add_member(node->input_columns, column);
 		sfopt_keys_add(node->keys, sfopt_node_column_type(node, column), clause->eqop,
-					   sfopt_node_column_collation(node, column));
+					   sfopt_node_column_collation(node, column), list_nth_int(widths, foreach_current_index(cell)));
 	}
 	prepare(node);
 }

@@ -19,6 +19,7 @@ typedef enum SfoptPrivateIndex
 {
 	SFOPT_PRIVATE_GROUPS, /* Integer: the groups expected in one process */
 	SFOPT_PRIVATE_KEYS,	  /* SortGroupClauses that refer to the child's target list */
+	SFOPT_PRIVATE_WIDTHS, /* integers: the average width of each key, or zero */
 	SFOPT_PRIVATE_ORDER,  /* SortGroupClauses for the order within a group */
 	SFOPT_PRIVATE_FEATURE /* and beyond: the node's own */
 } SfoptPrivateIndex;

@@ -22,6 +22,9 @@
 /* A table of up to this size needs no prefetching. */
 #define CACHED_BYTES ((Size) 512 * 1024)
 
+/* In a larger one, a row's group is guessed so many rows ahead. */
+#define GUESS_AHEAD (SFOPT_PREFETCH_ROWS / 2)
+
 /* Up to this many slots, room is cheaper than the mispredictions of a collision. */
 #define SPARSE_SLOTS 16384
 
@@ -218,15 +221,14 @@ likely_entry(const SfoptTable *table, uint32 hash)
 
 /* Prefetches the slot of a later row, the group of a nearer one, and the indirect value of the nearest. */
 static pg_attribute_always_inline void
-prefetch(const SfoptTable *table, const uint64 *hashes, bool has_indirect)
+prefetch(const SfoptTable *table, const uint64 *hashes, uint32 *guesses, bool has_indirect)
 {
-	uint32 entry = likely_entry(table, hashes[SFOPT_PREFETCH_ROWS / 2]);
+	uint32 entry = guesses[GUESS_AHEAD] = likely_entry(table, hashes[GUESS_AHEAD]);
 
 	__builtin_prefetch(&table->slots[hashes[SFOPT_PREFETCH_ROWS] & (table->nslots - 1)]);
-	if (entry != 0)
-		prefetch_group(group_of(table, entry), table->group_size);
-	if (has_indirect && (entry = likely_entry(table, hashes[SFOPT_PREFETCH_ROWS / 4])) != 0)
-		__builtin_prefetch(((const char **) group_of(table, entry))[table->keys->nwords]);
+	prefetch_group(group_of(table, entry | (entry == 0)), table->group_size);
+	if (has_indirect && guesses[GUESS_AHEAD / 2] != 0)
+		prefetch_group(((const char **) group_of(table, guesses[GUESS_AHEAD / 2]))[table->keys->nwords], PG_CACHE_LINE_SIZE);
 }
 
 static pg_attribute_always_inline bool
@@ -251,21 +253,24 @@ add_group(SfoptTable *table, int row, int nwords)
 		sfopt_keys_store_indirect(keys, row, group, table->value_memory);
 }
 
+static pg_attribute_always_inline bool
+is_group_of_row(const SfoptTable *table, uint32 entry, int row, const uint64 *words, int nwords, bool has_indirect)
+{
+	const uint64 *group = (const uint64 *) group_of(table, entry);
+
+	return words_equal(group, words, nwords) && (!has_indirect || sfopt_keys_indirect_equal(table->keys, row, group));
+}
+
 /* The slot of a row's group, or the empty one where it belongs. */
 static pg_attribute_always_inline uint32 *
-find_slot(const SfoptTable *table, const SfoptKeys *keys, int row, const uint64 *words, int nwords, bool has_indirect)
+find_slot(const SfoptTable *table, int row, const uint64 *words, int nwords, bool has_indirect)
 {
-	uint32 hash = keys->hashes[row];
+	uint32 hash = table->keys->hashes[row];
 	uint32 slot = hash & (table->nslots - 1);
 
 	for (uint32 entry; (entry = table->slots[slot]) != 0; slot = (slot + 1) & (table->nslots - 1))
-	{
-		const uint64 *group = (const uint64 *) group_of(table, entry);
-
-		if (likely(((entry ^ hash) & TAG_MASK) == 0 && words_equal(group, words, nwords) &&
-				   (!has_indirect || sfopt_keys_indirect_equal(keys, row, group))))
+		if (likely(((entry ^ hash) & TAG_MASK) == 0 && is_group_of_row(table, entry, row, words, nwords, has_indirect)))
 			break;
-	}
 	return &table->slots[slot];
 }
 
@@ -279,8 +284,10 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
 	const bool *nulls = keys->lone_nulls;
 	uint32 full = growth_point(table);
 	bool is_large = sfopt_table_bytes(table) > CACHED_BYTES;
+	uint32 guesses[SFOPT_BATCH_ROWS + GUESS_AHEAD];
 	int misses = 0;
 
+	memset(guesses, 0, GUESS_AHEAD * sizeof(uint32));
 	for (int row = 0; row < nrows; row++, words += nwords)
 	{
 		uint32 *slot;
@@ -288,14 +295,16 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
 		if (is_large && probing == PROBE_DIRECT)
 			__builtin_prefetch(&layout.slots[(words[SFOPT_PREFETCH_ROWS] - layout.base) & (layout.nslots - 1)]);
 		else if (is_large)
-			prefetch(&layout, keys->hashes + row, probing == PROBE_INDIRECT);
+			prefetch(&layout, keys->hashes + row, guesses + row, probing == PROBE_INDIRECT);
 
 		if (probing >= PROBE_INTEGER && unlikely(nulls[row]))
 			slot = &table->null_slot;
 		else if (probing == PROBE_DIRECT)
 			slot = likely(*words - layout.base < layout.nslots) ? &layout.slots[*words - layout.base] : NULL;
+		else if (is_large && guesses[row] != 0 && is_group_of_row(&layout, guesses[row], row, words, nwords, probing == PROBE_INDIRECT))
+			slot = &guesses[row];
 		else
-			slot = find_slot(&layout, keys, row, words, nwords, probing == PROBE_INDIRECT);
+			slot = find_slot(&layout, row, words, nwords, probing == PROBE_INDIRECT);
 
 		if (unlikely(slot == NULL || *slot == 0))
 		{

@@ -65,7 +65,7 @@ get_counter(SfoptKernel *kernel)
 		MemoryContext caller = MemoryContextSwitchTo(memory);
 		SfoptKeys *keys = sfopt_keys_create(1);
 
-		sfopt_keys_add(keys, kernel->spec.type, equality, kernel->spec.collation);
+		sfopt_keys_add(keys, kernel->spec.type, equality, kernel->spec.collation, 0);
 		values->counter = sfopt_table_create(keys, sizeof(int64), sizeof(int64),
 											 AllocSetContextCreate(memory, "sfopt counted values", ALLOCSET_SMALL_SIZES));
 		MemoryContextSwitchTo(caller);

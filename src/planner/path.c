@@ -194,7 +194,7 @@ create_path(PlannerInfo *root, const SfoptOffer *offer, Path *input, double shar
 	sfopt_set_disabled_nodes(path, sfopt_disabled_nodes(input));
 
 	custom->custom_paths = list_make1(input);
-	sfopt_describe_plan(custom, offer, Min(offer->groups, input->rows));
+	sfopt_describe_plan(root, custom, offer, Min(offer->groups, input->rows));
 	return path;
 }
 

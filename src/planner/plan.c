@@ -11,11 +11,13 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_statistic.h"
 #include "jit/jit.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "utils/selfuncs.h"
 
 #include "planner/plan.h"
 #include "planner/scans.h"
@@ -128,12 +130,31 @@ number_clauses(List *clauses, const PathTarget *input)
 	return clauses;
 }
 
+/* Unlike the planner's own widths, these are never guessed from a type. */
+static List *
+measured_widths(PlannerInfo *root, List *keys, const PathTarget *input)
+{
+	List *widths = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		VariableStatData column;
+
+		examine_variable(root, list_nth(input->exprs, lfirst_node(SortGroupClause, cell)->tleSortGroupRef - 1), 0, &column);
+		widths = lappend_int(widths, HeapTupleIsValid(column.statsTuple) ? ((Form_pg_statistic) GETSTRUCT(column.statsTuple))->stawidth : 0);
+		ReleaseVariableStats(column);
+	}
+	return widths;
+}
+
 /* Stores in a path, whose child is set, what its plan needs to know. */
 void
-sfopt_describe_plan(CustomPath *path, const SfoptOffer *offer, double groups)
+sfopt_describe_plan(PlannerInfo *root, CustomPath *path, const SfoptOffer *offer, double groups)
 {
 	const PathTarget *input = ((Path *) linitial(path->custom_paths))->pathtarget;
-	List *plan_private = list_make3(makeInteger((int) Min(groups, PG_INT32_MAX)), number_clauses(offer->keys, input),
+	List *keys = number_clauses(offer->keys, input);
+	List *plan_private = list_make4(makeInteger((int) Min(groups, PG_INT32_MAX)), keys, measured_widths(root, keys, input),
 									number_clauses(offer->order, input));
 
 	path->methods = &path_methods;
