@@ -5,14 +5,14 @@ use v5.26;
 use warnings;
 use experimental 'signatures';
 
-use List::Util qw(none reduce);
+use List::Util qw(max none reduce);
 
 use Cases   qw(all_cases);
 use Measure qw(load_table measure problems);
 use Session;
 use Suite qw(is_chosen uses duckdb copy_to_duckdb drop_table figure ratio print_table);
 
-my $BUDGET = 10;    # seconds after which a query is not run again
+my $BUDGET = max(10, $ENV{ROWS} / 1e6);    # seconds after which a query is not run again
 my @RIVALS = qw(stock tuned duckdb);
 my @ENGINES = (@RIVALS, 'sfopt');
 
