@@ -82,6 +82,10 @@ SELECT try_in_zone(format('concat_ws($$ $$, ts AT TIME ZONE %1$L, plain AT TIME 
 FROM unnest(ARRAY['utc', 'America/St_Johns', 'Pacific/Apia', 'America/Sao_Paulo', 'Australia/Lord_Howe', 'America/New_York', 'EDT', 'MSK', 'LHDT', '+05:45',
                   'AAA3BBB,J365/4,J365/15', 'AAA-70BBB-90,J364,J48']) zone GROUP BY 1;
 
+-- Leap seconds move the start of a day.  Only a server that uses the system's zones may know this one.
+SELECT try(format(expression, $$timestamptz '2017-01-01 00:00+00' + id * interval '5 seconds'$$, 'right/UTC'), 'edges') ~ '^(10 rows|error 22023); Aggregate'
+FROM unnest(ARRAY['(%s) AT TIME ZONE %L', 'date_trunc($$day$$, %s, %L)']) expression;
+
 -- One that does not exist fails only for a finite moment.
 SELECT try(expression, source)
 FROM unnest(ARRAY['ts AT TIME ZONE $$Atlantis$$', 'plain AT TIME ZONE $$Atlantis$$']) expression, unnest(ARRAY['moments', 'moments WHERE NOT isfinite(ts)']) source

@@ -118,7 +118,10 @@ call_function(Calendar *calendar, SfoptOperands operands, int row)
 	return FunctionCallInvoke(call);
 }
 
-/* A name that is no zone is for the function to reject, which it does only for a finite moment. */
+/*
+ * A name that is no zone is for the function to reject, which it does only for a finite moment.
+ * NULL for a zone with leap seconds, whose periods start at other moments.
+ */
 static pg_tz *
 find_zone(Calendar *calendar, SfoptOperands operands, SfoptSelection rows)
 {
@@ -128,8 +131,11 @@ find_zone(Calendar *calendar, SfoptOperands operands, SfoptSelection rows)
 	{
 		if (day_of(calendar, operands.right[row]) != 0)
 		{
+			pg_tz *zone;
+
 			call_function(calendar, operands, row);
-			return DecodeTimezoneNameToTz(calendar->zone_name);
+			zone = DecodeTimezoneNameToTz(calendar->zone_name);
+			return pg_tz_acceptable(zone) ? zone : NULL;
 		}
 	}
 	return calendar->zone;
@@ -153,7 +159,7 @@ recall_results(SfoptShortcut *shortcut, SfoptOperands operands, SfoptSelection r
 
 	sfopt_foreach_row(row, rows)
 	{
-		uint64 key = key_of(calendar, moments[row]);
+		uint64 key = zone != NULL ? key_of(calendar, moments[row]) : 0;
 		Memo *memo = &calendar->results[key & (nresults - 1)];
 		Datum origin = calendar->shifts ? moments[row] : 0;
 
