@@ -7,8 +7,9 @@
  * hash.  Each partition then gets a pass of its own, which may overflow again.
  *
  * A pass that evicts its table exports the states to the partitions too, and
- * has no result itself.  That happens when the states outgrow the memory, and
- * always at the end of a parallel first pass, whose groups are not complete.
+ * has no result itself.  That happens when the states outgrow the memory, when
+ * the frozen table takes few rows, and always at the end of a parallel first
+ * pass, whose groups are not complete.
  * What a process writes for one group stays in the order of its input.
  *
  * The table gets half of the memory.  The first pass's partitions get three
@@ -193,7 +194,7 @@ evict(SfoptGrouper *grouper)
 	SfoptTable *table = grouper->table;
 
 	/* Keys that froze one table would freeze the next as well. */
-	grouper->bypassed |= table->ngroups == table->max_groups && table->keys->ncolumns > 0;
+	grouper->bypassed |= sfopt_table_is_frozen(table) && table->keys->ncolumns > 0;
 	grouper->evicted = true;
 	grouper->client->export_table(grouper->client);
 	empty_table(grouper, table->ngroups);
@@ -220,7 +221,10 @@ enforce_budget(SfoptGrouper *grouper)
 	}
 }
 
-/* Looking up every row does not pay for the few that a frozen table may take.  Nor does evicting a large one early. */
+/*
+ * Looking up every row does not pay for the few that a frozen table may take.  Nor does evicting a large one early.
+ * Batches without a miss count too: those of a coarse grouping set have none.
+ */
 static void
 judge_frozen_table(SfoptGrouper *grouper, int hits, int misses)
 {
@@ -229,7 +233,10 @@ judge_frozen_table(SfoptGrouper *grouper, int hits, int misses)
 	if (grouper->trial_misses < Max(TRIAL_MISSES, grouper->table->ngroups))
 		return;
 	if (grouper->trial_hits < grouper->trial_misses / WORTHWHILE_HIT_RATE && grouper->table->ngroups > 1)
+	{
 		evict(grouper);
+		grouper->usage->tables_given_up++;
+	}
 	grouper->trial_hits = grouper->trial_misses = 0;
 }
 
@@ -253,7 +260,7 @@ absorb(SfoptGrouper *grouper, SfoptContent content, const SfoptBatch *batch)
 		overflow_rows(grouper, content, batch->columns, sfopt_selection_minus(all, hits, miss_storage));
 	if (hits.count > 0)
 		grouper->client->absorb(grouper->client, content, batch, hits, states);
-	if (hits.count < all.count)
+	if (sfopt_table_is_frozen(grouper->table))
 		judge_frozen_table(grouper, hits.count, all.count - hits.count);
 	enforce_budget(grouper);
 }

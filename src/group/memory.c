@@ -36,6 +36,7 @@ sfopt_usage_add(SfoptUsage *total, const SfoptUsage *usage)
 	total->groups += usage->groups;
 	total->batches += usage->batches;
 	total->tables += usage->tables;
+	total->tables_given_up += usage->tables_given_up;
 	total->spilled_bytes += usage->spilled_bytes;
 	total->peak_memory = Max(total->peak_memory, usage->peak_memory);
 }

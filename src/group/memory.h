@@ -14,6 +14,7 @@ typedef struct SfoptUsage
 	int64 groups;
 	int64 batches;
 	int64 tables; /* grouping tables finished */
+	int64 tables_given_up;
 	int64 spilled_bytes;
 	int64 memory;
 	int64 peak_memory;

@@ -305,6 +305,8 @@ explain_usage(const SfoptUsage *usage, ExplainState *es)
 
 	for (size_t i = 0; i < lengthof(figures); i++)
 		ExplainPropertyInteger(figures[i].label, figures[i].unit, figures[i].value, es);
+	if (usage->tables_given_up > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyInteger("Tables Given Up", NULL, usage->tables_given_up, es);
 }
 
 static void

@@ -308,7 +308,7 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
 
 		if (unlikely(slot == NULL || *slot == 0))
 		{
-			if (table->ngroups == table->max_groups)
+			if (sfopt_table_is_frozen(table))
 			{
 				states[row] = NULL;
 				misses++;

@@ -53,6 +53,12 @@ sfopt_table_freeze(SfoptTable *table)
 	table->max_groups = table->ngroups;
 }
 
+static inline bool
+sfopt_table_is_frozen(const SfoptTable *table)
+{
+	return table->ngroups == table->max_groups;
+}
+
 static inline const uint64 *
 sfopt_table_key(const SfoptTable *table, uint32 group)
 {
