@@ -28,6 +28,13 @@ GROUP BY 1, 2 ORDER BY 1, 2;
 SELECT compare('SELECT id FROM facts ORDER BY ts DESC NULLS LAST FETCH FIRST 3 ROWS WITH TIES');
 SELECT compare('SELECT g FROM facts ORDER BY g OFFSET 990 FETCH FIRST 10 ROWS WITH TIES');
 
+-- A table is read from its end in runs so long that few rows take a place for a while.  With ties, such rows show as disk usage.
+CREATE FUNCTION logged(sort text) RETURNS int LANGUAGE sql AS $$
+  SELECT max((node -> 'Disk Usage')::int)
+  FROM nodes((run(format('SELECT id FROM facts ORDER BY %s FETCH FIRST 1000 ROWS WITH TIES', sort), 'small')).plan)
+$$;
+SELECT logged('-id DESC') = logged('id'), logged('id') < logged('-id');
+
 -- Partitions, and rows that a zone map prunes.
 CREATE TABLE parts (LIKE facts) PARTITION BY HASH (id);
 CREATE TABLE part0 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 0);
@@ -47,6 +54,7 @@ SELECT try('SELECT id, name FROM dims JOIN (SELECT id, g FROM facts ORDER BY sco
 CREATE FUNCTION costly(n int) RETURNS int LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS 'BEGIN RETURN 1 / n; END';
 SELECT try(format('SELECT %s FROM %s ORDER BY id LIMIT 3', output, source))
 FROM unnest(ARRAY['1 / (id - 4000)', 'costly(id - 4000)']) output, unnest('{facts, parts}'::text[]) source ORDER BY output COLLATE "C", source;
+SELECT try('SELECT id, qty FROM parts UNION ALL SELECT id, 1 / (id - 4000) FROM facts ORDER BY id LIMIT 3');
 
 -- A volatile column is computed once for each row that the Limit reads.
 CREATE SEQUENCE counter;

@@ -79,7 +79,7 @@ static bool
 next_sequential_run(SfoptHeapScan *scan, SfoptBlockRun *run)
 {
 	SfoptBlockSupply *supply = sfopt_heap_scan_supply(scan);
-	uint64 length = Min(supply->nblocks / MIN_RUNS + 1, MAX_RUN_BLOCKS);
+	uint64 length = Min(Max(supply->nblocks / MIN_RUNS + 1, scan->min_run), MAX_RUN_BLOCKS);
 	uint64 start = pg_atomic_fetch_add_u64(&supply->next, (int64) length);
 
 	if (run->end == 0)

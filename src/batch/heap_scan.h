@@ -36,6 +36,7 @@ struct SfoptHeapScan
 	List *quals;				 /* those that run on batches */
 	BlockNumber expected_blocks; /* if not all */
 	bool from_end;				 /* the reader prefers the last blocks first */
+	BlockNumber min_run;		 /* and at least this many in a row */
 
 	/* Sets the next blocks to read, at least one, or returns false. */
 	bool (*next_run)(SfoptHeapScan *scan, SfoptBlockRun *run);

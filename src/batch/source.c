@@ -310,6 +310,35 @@ sfopt_source_scans(const SfoptSource *source)
 	return scans;
 }
 
+/* Makes sequential scans start at their end, and go back in runs of at least so many blocks. */
+void
+sfopt_source_read_from_end(SfoptSource *source, BlockNumber min_run)
+{
+	ListCell *cell;
+
+	foreach(cell, sfopt_source_scans(source))
+	{
+		SfoptHeapScan *scan = lfirst(cell);
+
+		scan->from_end = true;
+		scan->min_run = min_run;
+	}
+}
+
+/* Adds the output columns for which some scan has an expression, as one branch of a UNION ALL may. */
+Bitmapset *
+sfopt_source_computed_columns(const SfoptSource *source, Bitmapset *columns)
+{
+	ListCell *scan;
+	ListCell *output;
+
+	foreach(scan, sfopt_source_scans(source))
+		foreach(output, ((SfoptHeapScan *) lfirst(scan))->outputs)
+			if (!IsA(lfirst(output), Var))
+				columns = bms_add_member(columns, foreach_current_index(output));
+	return columns;
+}
+
 bool
 sfopt_source_is_addressable(const SfoptSource *source)
 {

@@ -13,6 +13,8 @@ extern SfoptSource *sfopt_source_create(PlanState *plan, SfoptScratch *scratch);
 extern const SfoptBatch *sfopt_source_next(SfoptSource *source, const Bitmapset *columns);
 extern void sfopt_source_rescan(SfoptSource *source);
 extern List *sfopt_source_scans(const SfoptSource *source);
+extern void sfopt_source_read_from_end(SfoptSource *source, BlockNumber min_run);
+extern Bitmapset *sfopt_source_computed_columns(const SfoptSource *source, Bitmapset *columns);
 
 /* When every row comes straight from a heap, it can be read again by its address. */
 extern bool sfopt_source_is_addressable(const SfoptSource *source);

@@ -61,19 +61,6 @@ has_few_ties(PlannerInfo *root, double rows)
 	return false;
 }
 
-/* Stock computes these for every row before it sorts, and any row may raise an error. */
-static List *
-computed_columns(const PathTarget *target)
-{
-	List *columns = NIL;
-	ListCell *cell;
-
-	foreach(cell, target->exprs)
-		if (!IsA(lfirst(cell), Var))
-			columns = lappend_int(columns, foreach_current_index(cell));
-	return columns;
-}
-
 /* Gives the offer the scans that stock would sort. */
 static SfoptReason
 find_scans(PlannerInfo *root, RelOptInfo *input, SfoptOffer *offer)
@@ -136,6 +123,6 @@ sfopt_match_first_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
 		return sfopt_decline("many rows may tie", "If few do, ANALYZE the table.");
 
 	bound = sfopt_constant_bound(query->limitOption == LIMIT_OPTION_WITH_TIES ? F_RANK_ : F_ROW_NUMBER, (int) root->limit_tuples);
-	bound.computed = computed_columns(offer.target);
+	bound.computes_losers = true; /* as stock does before it sorts */
 	return sfopt_offer_prune_join(root, &offer, &bound);
 }

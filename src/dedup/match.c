@@ -90,7 +90,7 @@ sfopt_offer_prune_join(PlannerInfo *root, SfoptOffer *offer, const SfoptBound *b
 
 	offer->methods = &sfopt_prune_join_methods;
 	offer->exprs = list_make1(bound->value);
-	offer->feature_items = list_make3(makeInteger((int) bound->function), makeBoolean(bound->exclusive), bound->computed);
+	offer->feature_items = list_make3(makeInteger((int) bound->function), makeBoolean(bound->exclusive), makeBoolean(bound->computes_losers));
 	offer->groups = sfopt_estimate_groups(root, offer->input, offer->keys);
 	offer->rows = Min(input_rows, (offer->wrap != NULL ? most_groups(root, offer) : offer->groups) * (double) bound->limit);
 	offer->cost_per_input_row = cpu_operator_cost * (1 + 0.5 * (list_length(offer->keys) + list_length(offer->order)));

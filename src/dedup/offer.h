@@ -13,8 +13,8 @@ typedef struct SfoptBound
 	Oid function;
 	Expr *value; /* a Const or a Param */
 	bool exclusive;
-	int limit;		/* the highest rank that passes, or a guess at it */
-	List *computed; /* the input's columns that are computed for the other rows too, as they may fail */
+	int limit;			  /* the highest rank that passes, or a guess at it */
+	bool computes_losers; /* the input's expressions run for the other rows too, as they may fail */
 } SfoptBound;
 
 extern SfoptBound sfopt_constant_bound(Oid function, int limit);

@@ -19,7 +19,6 @@
 #include "utils/lsyscache.h"
 
 #include "batch/expr.h"
-#include "batch/heap_scan.h"
 #include "dedup/dedup.h"
 #include "dedup/fetch.h"
 #include "dedup/ranking.h"
@@ -391,8 +390,8 @@ prepare_output(PruneJoin *join)
 			sfopt_check_execute(castNode(FuncExpr, expr)->funcid, GetUserId());
 	}
 
-	foreach(cell, (List *) sfopt_node_private(node, SFOPT_PRUNE_COMPUTED))
-		node->input_columns = bms_add_member(node->input_columns, lfirst_int(cell));
+	if (boolVal(sfopt_node_private(node, SFOPT_PRUNE_COMPUTES_LOSERS)))
+		node->input_columns = sfopt_source_computed_columns(node->source, node->input_columns);
 	if (sfopt_source_is_addressable(node->source))
 		return;
 	node->input_columns = bms_add_members(node->input_columns, join->output_columns);
@@ -408,7 +407,6 @@ prepare(SfoptNode *node)
 	List *order = sfopt_node_private(node, SFOPT_PRIVATE_ORDER);
 	int limit = evaluate_limit(node);
 	SfoptRecordFormat *format;
-	ListCell *cell;
 
 	prepare_output(join);
 	if (limit == 0)
@@ -430,10 +428,12 @@ prepare(SfoptNode *node)
 	}
 	sfopt_record_add_field(format, join->row_column, join->ranking->has_addresses ? INT8OID : BYTEAOID);
 
-	/* High values tend to be the newest, and rows are cheapest when they lose. */
+	/*
+	 * High values tend to be the newest, and rows are cheapest when they lose.  As
+	 * lower addresses win ties, each run may fill all places anew, so it has to be long beside them.
+	 */
 	if (join->ranking->has_addresses && join->ranking->nkeys > 0 && join->ranking->keys[0].descending)
-		foreach(cell, sfopt_source_scans(node->source))
-			((SfoptHeapScan *) lfirst(cell))->from_end = true;
+		sfopt_source_read_from_end(node->source, limit / 2);
 
 	join->client = (SfoptGroupClient){
 		.formats = {format},

@@ -113,7 +113,7 @@ bound_by_conditions(const SfoptWindow *window, Oid function)
 		{
 			assumption.lowest = above;
 			if (sfopt_never_holds(condition, &assumption))
-				return (SfoptBound){function, lfirst(cell), above == 0, GUESSED_LIMIT, NIL};
+				return (SfoptBound){function, lfirst(cell), above == 0, GUESSED_LIMIT, false};
 		}
 	}
 	return sfopt_constant_bound(function, limit);

@@ -19,7 +19,7 @@ typedef enum SfoptPruneJoinIndex
 {
 	SFOPT_PRUNE_FUNCTION = SFOPT_PRIVATE_FEATURE, /* Integer: row_number, rank or dense_rank */
 	SFOPT_PRUNE_EXCLUSIVE,						  /* Boolean: the rank must stay below the bound */
-	SFOPT_PRUNE_COMPUTED,						  /* IntList: SfoptBound.computed */
+	SFOPT_PRUNE_COMPUTES_LOSERS,				  /* Boolean: SfoptBound.computes_losers */
 } SfoptPruneJoinIndex;
 
 /*
