@@ -55,6 +55,9 @@ SELECT source, compare(format('SELECT leak(g), %s FROM %s WHERE leak(g) = 1 AND 
                               series('sum(id) FILTER (WHERE code + leak(g) = #)', 1, 2), source)),
        compare(format('SELECT DISTINCT ON (code) id FROM %s WHERE leak(g) = 1 ORDER BY code, leak(g), id', source))
 FROM unnest('{guarded, by_subquery, by_role, parted, barrier}'::text[]) source;
+SELECT source, compare(format('SELECT DISTINCT code, leak(g) FROM %s WHERE leak(g) = 1', source), '{forced, parallel}'),
+       compare(format('SELECT id, leak(g) FROM %s WHERE leak(g) = 1 ORDER BY id DESC LIMIT 5', source), '{forced, parallel}')
+FROM unnest('{guarded, by_subquery, by_role, parted, barrier}'::text[]) source;
 
 -- EXECUTE is needed on the functions of a query, even if no row reaches them.  Those of an aggregate run as its owner.
 SELECT query, compare(query) FROM unnest(ARRAY[
