@@ -18,6 +18,7 @@
 
 const bool sfopt_no_nulls[SFOPT_BATCH_ROWS] = {false};
 uint16 sfopt_row_numbers[SFOPT_BATCH_ROWS];
+const char *sfopt_next_input = (const char *) sfopt_row_numbers;
 
 void
 sfopt_batch_init(void)

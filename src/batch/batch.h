@@ -56,6 +56,15 @@ typedef struct SfoptScratch
 extern const bool sfopt_no_nulls[SFOPT_BATCH_ROWS];
 extern uint16 sfopt_row_numbers[SFOPT_BATCH_ROWS];
 
+/*
+ * Where the heap reader's next batch probably lies.  Memory delivers only a few
+ * lines at once, so a loop that waits for none asks for one of these with each
+ * row.  A wrong or stale address costs nothing but the gain.
+ */
+extern const char *sfopt_next_input;
+
+#define sfopt_prefetch_input(start, row) __builtin_prefetch((const void *) ((uintptr_t) (start) + (Size) (row) *64), 0, 2)
+
 extern void sfopt_batch_init(void);
 extern SfoptScratch *sfopt_scratch_create(EState *estate);
 extern void sfopt_scratch_release(SfoptScratch *scratch);

@@ -229,6 +229,8 @@ sfopt_pages_load(SfoptPages *pages)
 		else
 			ReleaseBuffer(buffer);
 	}
+	if (BufferIsValid(pages->upcoming))
+		sfopt_next_input = BufferGetPage(pages->upcoming);
 	return pages->ntuples > 0;
 }
 

@@ -236,6 +236,7 @@ sift(SfoptSieve *sieve, SfoptColumn sort_key, int nrows, uint16 *out, int limit,
 	const bool *null_keys = sieve->node->keys->lone_nulls;
 	uint8 null_grade = sieve->null_grade;
 	uint8 grades[SFOPT_BATCH_ROWS];
+	const char *next_input = sfopt_next_input;
 	bool has_strays = false;
 	int placed = 0;
 	int count = 0;
@@ -244,6 +245,7 @@ sift(SfoptSieve *sieve, SfoptColumn sort_key, int nrows, uint16 *out, int limit,
 	{
 		uint64 key = words[row] - range.base;
 
+		sfopt_prefetch_input(next_input, row);
 		__builtin_prefetch(places + Min(words[row + SFOPT_PREFETCH_ROWS] - range.base, range.nkeys) * limit);
 		grades[row] = has_nulls && sort_key.nulls[row] ? null_grade : grade_of((int64) sort_key.values[row], range.origin);
 		out[count] = row;

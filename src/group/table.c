@@ -276,15 +276,15 @@ find_slot(const SfoptTable *table, int row, const uint64 *words, int nwords, boo
 
 /* Returns the number of misses, or -1 if the table must grow first. */
 static pg_attribute_always_inline int
-probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
+probe_rows(SfoptTable *table, int nrows, char **states, int nwords, Probing probing, bool is_large)
 {
 	const SfoptTable layout = *table; /* which can stay in registers */
 	const SfoptKeys *keys = table->keys;
 	const uint64 *words = keys->words;
 	const bool *nulls = keys->lone_nulls;
 	uint32 full = growth_point(table);
-	bool is_large = sfopt_table_bytes(table) > CACHED_BYTES;
 	uint32 guesses[SFOPT_BATCH_ROWS + GUESS_AHEAD];
+	const char *next_input = sfopt_next_input;
 	int misses = 0;
 
 	memset(guesses, 0, GUESS_AHEAD * sizeof(uint32));
@@ -292,9 +292,11 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
 	{
 		uint32 *slot;
 
-		if (is_large && probing == PROBE_DIRECT)
+		if (!is_large)
+			sfopt_prefetch_input(next_input, row);
+		else if (probing == PROBE_DIRECT)
 			__builtin_prefetch(&layout.slots[(words[SFOPT_PREFETCH_ROWS] - layout.base) & (layout.nslots - 1)]);
-		else if (is_large)
+		else
 			prefetch(&layout, keys->hashes + row, guesses + row, probing == PROBE_INDIRECT);
 
 		if (probing >= PROBE_INTEGER && unlikely(nulls[row]))
@@ -324,6 +326,14 @@ probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
 			prefetch_group(states[row], layout.group_size - layout.key_size);
 	}
 	return misses;
+}
+
+static pg_attribute_always_inline int
+probe(SfoptTable *table, int nrows, char **states, int nwords, Probing probing)
+{
+	if (sfopt_table_bytes(table) > CACHED_BYTES)
+		return probe_rows(table, nrows, states, nwords, probing, true);
+	return probe_rows(table, nrows, states, nwords, probing, false);
 }
 
 static int
