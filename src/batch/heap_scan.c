@@ -24,6 +24,7 @@
 /* Processes take runs of blocks: long for read-ahead, many for an even finish. */
 #define MAX_RUN_BLOCKS 512
 #define MIN_RUNS 256
+#define MIN_BACKWARD_RUNS 24 /* as the read-ahead of the system starts anew in each */
 
 /* What it takes to turn tuples into one set of output columns. */
 typedef struct Decoder
@@ -79,7 +80,7 @@ static bool
 next_sequential_run(SfoptHeapScan *scan, SfoptBlockRun *run)
 {
 	SfoptBlockSupply *supply = sfopt_heap_scan_supply(scan);
-	uint64 length = Min(Max(supply->nblocks / MIN_RUNS + 1, scan->min_run), MAX_RUN_BLOCKS);
+	uint64 length = Min(Max(supply->nblocks / (scan->from_end ? MIN_BACKWARD_RUNS : MIN_RUNS) + 1, scan->min_run), MAX_RUN_BLOCKS);
 	uint64 start = pg_atomic_fetch_add_u64(&supply->next, (int64) length);
 
 	if (run->end == 0)
