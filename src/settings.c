@@ -7,16 +7,17 @@
 #include "utils/guc.h"
 #include "utils/plancache.h"
 
+#include "hot.h"
 #include "settings.h"
 
-bool sfopt_enabled = true;
+bool sfopt_enabled SFOPT_HOT_DATA = true;
 bool sfopt_enable_dedup = true;
 bool sfopt_enable_pivot = true;
 bool sfopt_enable_median = true;
 bool sfopt_enable_aggregate = true;
 bool sfopt_enable_zonemap = true;
-bool sfopt_force = false;
-bool sfopt_use_cached_result = false;
+bool sfopt_force SFOPT_HOT_DATA = false;
+bool sfopt_use_cached_result SFOPT_HOT_DATA = false;
 
 const SfoptSwitch sfopt_switches[] = {
 	{"sfopt.enabled", &sfopt_enabled,

@@ -22,9 +22,10 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "hot.h"
 #include "version.h"
 
-bool sfopt_versions_agree = false;
+bool sfopt_versions_agree SFOPT_HOT_DATA = false;
 
 static bool known_absent = false;
 static bool is_inherited; /* from the postmaster, as in every other process */

@@ -25,6 +25,7 @@
 
 #include "cache/versions.h"
 #include "compat.h"
+#include "hot.h"
 #include "shmem.h"
 
 #define NSLOTS 65536
@@ -72,9 +73,9 @@ static SfoptSharedArea area = {.name = "sfopt table versions", .size = sizeof(Ve
 /* Of the present transaction. */
 static List *stamped_slots;
 static const PgStat_TableXactStatus *first_stamped_table;
-static bool may_have_uncounted_writes;
+static bool may_have_uncounted_writes SFOPT_HOT_DATA;
 
-static bool knows_start;
+static bool knows_start SFOPT_HOT_DATA;
 
 static GucBoolAssignHook previous_track_counts;
 

@@ -31,6 +31,7 @@
 #include "compat.h"
 #include "history/history.h"
 #include "history/store.h"
+#include "hot.h"
 #include "insight/operator.h"
 #include "version.h"
 
@@ -49,27 +50,27 @@ typedef struct Blocks
 	int64 spilled;
 } Blocks;
 
-static post_parse_analyze_hook_type previous_analysis;
-static planner_hook_type previous_planner;
-static ExecutorStart_hook_type previous_start;
-static ExecutorRun_hook_type previous_run;
-static ExecutorFinish_hook_type previous_finish;
-static ExecutorEnd_hook_type previous_end;
+static post_parse_analyze_hook_type previous_analysis SFOPT_HOT_DATA;
+static planner_hook_type previous_planner SFOPT_HOT_DATA;
+static ExecutorStart_hook_type previous_start SFOPT_HOT_DATA;
+static ExecutorRun_hook_type previous_run SFOPT_HOT_DATA;
+static ExecutorFinish_hook_type previous_finish SFOPT_HOT_DATA;
+static ExecutorEnd_hook_type previous_end SFOPT_HOT_DATA;
 static ProcessUtility_hook_type previous_utility;
 static emit_log_hook_type previous_log;
 
-static int min_duration = 100;
-static bool has_extension; /* when the catalogs could last be read */
-static bool is_in_step;
+static int min_duration SFOPT_HOT_DATA = 100;
+static bool has_extension SFOPT_HOT_DATA; /* when the catalogs could last be read */
+static bool is_in_step SFOPT_HOT_DATA;
 
 static SfoptExecution current;
-static Phase phase;
-static const QueryDesc *executor; /* of the open statement, until its zones are counted */
+static Phase phase SFOPT_HOT_DATA;
+static const QueryDesc *executor SFOPT_HOT_DATA; /* of the open statement, until its zones are counted */
 
 /* These outlast the statement. */
-static TimestampTz message_start; /* of its last step */
-static int text_end;			  /* in that message's string */
-static Blocks charged_blocks;
+static TimestampTz message_start SFOPT_HOT_DATA; /* of its last step */
+static int text_end SFOPT_HOT_DATA;				 /* in that message's string */
+static Blocks charged_blocks SFOPT_HOT_DATA;
 
 /* Runs the rest of a hook's chain as a step of the open statement. */
 #define TAKE_STEP(call) \
@@ -392,7 +393,7 @@ run_utility(PlannedStmt *statement, const char *source, bool read_only, ProcessU
 static pg_attribute_hot void
 at_transaction_event(XactEvent event, void *arg)
 {
-	static bool has_looked;
+	static bool has_looked SFOPT_HOT_DATA;
 
 	/* The transaction that starts a session, so that a syntax error can be its first statement. */
 	if (event == XACT_EVENT_PRE_COMMIT && !has_looked && MyBackendType == B_BACKEND && OidIsValid(MyDatabaseId))

@@ -8,9 +8,10 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "hot.h"
 #include "planner/findings.h"
 
-List **sfopt_findings = NULL;
+List **sfopt_findings SFOPT_HOT_DATA = NULL;
 
 /* Adds the tables that an entry reads. */
 static List *

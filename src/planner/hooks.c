@@ -13,6 +13,7 @@
 #include "aggregate/aggregate.h"
 #include "cache/cache.h"
 #include "dedup/dedup.h"
+#include "hot.h"
 #include "planner/hooks.h"
 #include "planner/plan.h"
 #include "rewrite/rewrite.h"
@@ -20,12 +21,12 @@
 #include "version.h"
 #include "zonemap/zonemap.h"
 
-static planner_hook_type previous_planner;
-static create_upper_paths_hook_type previous_upper_paths;
-static set_rel_pathlist_hook_type previous_rel_pathlist;
+static planner_hook_type previous_planner SFOPT_HOT_DATA;
+static create_upper_paths_hook_type previous_upper_paths SFOPT_HOT_DATA;
+static set_rel_pathlist_hook_type previous_rel_pathlist SFOPT_HOT_DATA;
 
 /* Our plans need finishing, so none is offered to a caller that bypasses the planner hook. */
-static bool planning;
+static bool planning SFOPT_HOT_DATA;
 
 static pg_attribute_hot PlannedStmt *
 plan_as_it_is(Query *query, const char *text, int options, ParamListInfo params)

@@ -19,6 +19,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/selfuncs.h"
 
+#include "hot.h"
 #include "planner/plan.h"
 #include "planner/scans.h"
 
@@ -41,8 +42,8 @@ typedef struct Hoisting
 	List *by_aggregate;
 } Hoisting;
 
-List *sfopt_unfinished_plans = NIL;
-bool sfopt_cursor_may_scroll = false;
+List *sfopt_unfinished_plans SFOPT_HOT_DATA = NIL;
+bool sfopt_cursor_may_scroll SFOPT_HOT_DATA = false;
 
 static int
 compare_qual_costs(const ListCell *a, const ListCell *b)
