@@ -24,7 +24,7 @@
 /* The range may take this many bytes for each row seen or key expected. */
 #define BYTES_PER_ROW 32
 
-/* The best of so few rows is good, but rarely an outlier such as infinity. */
+/* The second best of so few rows is good, but rarely an outlier such as infinity. */
 #define ORIGIN_ROWS 32
 
 #define NO_GRADE 0
@@ -89,21 +89,23 @@ grade_of(int64 value, int64 origin)
 	return BEST_GRADE - ((bits >> 21) - (127 << 2));
 }
 
-/* The best of the batch's first sort keys.  Counts how many of these beat a rival. */
+/* The second best of the batch's first sort keys.  Counts how many of these beat a rival. */
 static int64
 sample_origin(SfoptColumn sort_key, int nrows, int64 rival, int *nbetter)
 {
 	int64 best = PG_INT64_MAX;
+	int64 second = PG_INT64_MAX;
 
 	*nbetter = 0;
 	for (int row = 0; row < Min(nrows, ORIGIN_ROWS); row++)
 	{
 		int64 value = sort_key.nulls[row] ? PG_INT64_MAX : (int64) sort_key.values[row];
 
+		second = Min(second, Max(best, value));
 		best = Min(best, value);
 		*nbetter += value < rival;
 	}
-	return best;
+	return second;
 }
 
 static Size
