@@ -80,7 +80,9 @@ SELECT prune('SELECT (SELECT sum(plain) FROM t WHERE id = (SELECT g + 1)) FROM g
 SELECT prune('SELECT id FROM t WHERE id < 30 AND plain IN (SELECT d.id / 50 FROM dim d WHERE d.id < t.id * 10)');
 SELECT prune('WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT (SELECT id * 3 FROM t WHERE id = n) FROM r WHERE n < 2000) TABLE r');
 SET enable_material = off;
-SELECT prune('SELECT * FROM (VALUES (1), (2)) v (n) LEFT JOIN (SELECT sum(plain) FROM t WHERE id < 1000) s ON sum > n', '{parallel}');
+SELECT compare('SELECT * FROM (VALUES (1), (2)) v (n) LEFT JOIN (SELECT sum(plain) FROM t WHERE id < 1000) s ON sum > n', '{parallel}');
+-- Without a match the join reads to the end, so every worker has handed in its counts.
+SELECT prune('SELECT * FROM (VALUES (1), (2)) v (n) LEFT JOIN (SELECT sum(plain) FROM t WHERE id < 1000) s ON sum < n', '{parallel}');
 RESET enable_material;
 
 -- Partitions and children.
