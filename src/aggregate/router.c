@@ -226,7 +226,6 @@ static void
 encode_rows(SfoptRouter *router, const SfoptBatch *batch, SfoptSelection rows, Datum *codes)
 {
 	SfoptColumn subjects;
-	SfoptVector dense;
 	Datum dense_codes[SFOPT_BATCH_ROWS];
 
 	if (rows.count == 0)
@@ -237,12 +236,7 @@ encode_rows(SfoptRouter *router, const SfoptBatch *batch, SfoptSelection rows, D
 		look_up(router, subjects, rows.count, codes);
 		return;
 	}
-	for (int i = 0; i < rows.count; i++)
-	{
-		dense.values[i] = subjects.values[rows.rows[i]];
-		dense.nulls[i] = subjects.nulls[rows.rows[i]];
-	}
-	look_up(router, sfopt_vector_column(&dense, sfopt_has_nulls(subjects)), rows.count, dense_codes);
+	look_up(router, sfopt_gather_column(subjects, rows), rows.count, dense_codes);
 	for (int i = 0; i < rows.count; i++)
 		codes[rows.rows[i]] = dense_codes[i];
 }
